@@ -1,0 +1,3 @@
+from caia_cli.main import main
+
+main()

@@ -1,0 +1,47 @@
+from typing import Annotated
+
+import typer
+
+from caia_cli.options import DEFAULT_WORKSPACE, Json, WorkspaceOption, opened
+from caia_cli.output import as_json, note, size
+from caia_cli.status import entry_table, listed
+
+
+def clean(
+    yes: Annotated[bool, typer.Option("--yes", help="Delete. Without this, only list.")] = False,
+    models: Annotated[bool, typer.Option("--models", help="Take trained models too.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Take current artifacts too.")] = False,
+    folder: WorkspaceOption = DEFAULT_WORKSPACE,
+    json: Json = False,
+) -> None:
+    """List the artifacts that are no longer needed, and with --yes delete them.
+
+    Trained models stay, with the inputs that scoring them needs, unless you give --models.
+
+    Example: caia clean --yes
+    """
+    from stages.pipeline.upkeep import removable, take_stock
+    from stages.workspace.survey import remove
+
+    with opened(folder) as (workspace, choices):
+        entries = removable(take_stock(workspace, choices), everything, models)
+        if not json:
+            typer.echo(entry_table(entries) if entries else "Nothing to clean.")
+        deleted = [entry for entry in entries if yes and remove(workspace, entry)]
+        if deleted:
+            workspace.digests.forget_deleted()
+    freed = sum(entry.bytes for entry in deleted)
+    if json:
+        typer.echo(
+            as_json(
+                {
+                    "artifacts": listed(entries),
+                    "deleted": [entry.key for entry in deleted],
+                    "freed_bytes": freed,
+                }
+            )
+        )
+    elif entries and yes:
+        typer.echo(f"Deleted {len(deleted)} of {len(entries)}, which freed {size(freed)}.")
+    if entries and not yes:
+        note("Nothing was deleted. Add --yes to delete these.")

@@ -1,0 +1,42 @@
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from caia_cli.evaluate import DEFAULT_TOPK
+from caia_cli.export_bands import band_table, export
+from caia_cli.options import Device, DeviceName, Json, opened
+from caia_cli.output import as_json, note
+from caia_cli.run import bring_up_to_date
+from caia_cli.scoreboard import scoreboard
+from stages.datasets.simulate.settings import SimulationSettings
+
+
+def demo(
+    home: Annotated[
+        Path,
+        typer.Option("--out", "--workspace", metavar="DIR", help="Where the demo keeps its own data and workspace."),
+    ] = Path("caia-demo"),
+    device: Device = DeviceName.auto,
+    json: Json = False,
+) -> None:
+    """Run every stage on one simulated subject. Your own workspace is not touched.
+
+    Example: caia demo
+    """
+    from stages.datasets.simulate.build import simulate
+    from stages.pipeline.plan import Plan
+
+    data, folder = home / "demo-data", home / "demo-workspace"
+    note(f"simulating one subject in {data}")
+    simulate(data, SimulationSettings.checked({"subjects": 1}))
+    with opened(folder, use_config=False) as (workspace, choices):
+        for stage in ("saliency", "features", "train"):
+            choices.choose(stage, {})
+        choices.choose("preprocess", {"source": data})
+        summary, band_artifacts = bring_up_to_date(Plan(workspace, choices, device.value))
+    bands = export(band_artifacts, folder / "exports")
+    scores = scoreboard(summary["results"], summary["mean"], DEFAULT_TOPK)
+    typer.echo(as_json(summary | {"bands": bands["bands"]}) if json else f"{scores}\n\n{band_table(bands)}")
+    note(f"next: caia status --workspace {shlex.quote(str(folder))}")

@@ -1,0 +1,42 @@
+from typing import Any
+
+from caia_cli.options import (
+    DEFAULT_WORKSPACE,
+    Device,
+    DeviceName,
+    Json,
+    WorkspaceOption,
+    opened,
+    options_from,
+)
+from caia_cli.output import note_choices, show_artifacts
+from stages.features.settings import FeatureSettings
+
+
+@options_from(FeatureSettings)
+def features(
+    options: dict[str, Any],
+    device: Device = DeviceName.auto,
+    folder: WorkspaceOption = DEFAULT_WORKSPACE,
+    json: Json = False,
+) -> None:
+    """Run CLIP once on every blurred copy, for all subjects to share.
+
+    Example: caia features --layer stage3
+    """
+    from stages.pipeline.plan import Plan
+
+    with opened(folder) as (workspace, choices):
+        choices.choose("features", options)
+        plan = Plan(workspace, choices, device.value)
+        step = plan.features
+        note_choices(saliency=plan.saliency_settings)
+        made = workspace.ensure(step)
+        workspace.ensure(plan.pictures)
+        choices.save()
+        columns = {
+            "pictures": made.info["pictures"],
+            **made.manifest.settings,
+            "precision": made.info["precision"],
+        }
+        show_artifacts(workspace, [(made, columns)], json, "caia train")

@@ -1,0 +1,65 @@
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from caia_cli import (
+    clean,
+    demo,
+    evaluate,
+    export_bands,
+    features,
+    preprocess,
+    run,
+    saliency,
+    simulate,
+    status,
+    train,
+)
+from caia_cli.parsing import Command, Group
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "demo": demo.demo,
+    "simulate": simulate.simulate,
+    "preprocess": preprocess.preprocess,
+    "saliency": saliency.saliency,
+    "features": features.features,
+    "train": train.train,
+    "eval": evaluate.evaluate,
+    "export-bands": export_bands.export_bands,
+    "run": run.run,
+    "status": status.status,
+    "clean": clean.clean,
+}
+
+app = typer.Typer(
+    cls=Group,
+    name="caia",
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for name, command in COMMANDS.items():
+    app.command(name, cls=Command)(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"caia {version('caia')}")
+        raise typer.Exit
+
+
+@app.callback()
+def caia(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Tell which picture a person saw from their EEG. Start with 'caia demo'."""
+
+
+def main() -> None:
+    app(prog_name="caia")

@@ -1,0 +1,91 @@
+"""Results go to stdout; everything else goes to stderr."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from stages.settings import Settings
+    from stages.workspace.artifact import Artifact
+    from stages.workspace.store import Workspace
+
+
+def note(message: str) -> None:
+    typer.echo(message, err=True)
+
+
+def as_json(value: Mapping[str, Any]) -> str:
+    return json.dumps(value, indent=2, allow_nan=False)
+
+
+def table(rows: Sequence[Mapping[str, object]]) -> str:
+    from tabulate import tabulate
+
+    return tabulate(rows, headers="keys", disable_numparse=True, preserve_whitespace=True)
+
+
+def size(count: int) -> str:
+    from tqdm import tqdm
+
+    return tqdm.format_sizeof(count, "B")
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, list):
+        value = " ".join(map(str, value))
+    # A spreadsheet would run such text as a formula.
+    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+
+
+def write_file(path: Path, content: bytes) -> None:
+    from stages.workspace.files import write_atomically
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, content)
+    note(f"wrote {path}")
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
+    writer.writeheader()
+    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
+    write_file(path, text.getvalue().encode())
+
+
+def note_choices(**stages: "Settings") -> None:
+    """Say which earlier choices a stage is about to use."""
+    for stage, settings in stages.items():
+        values = settings.model_dump(mode="json")
+        shown = [
+            f"{name}={_cell(value) if isinstance(value, list) else value}"
+            for name, value in values.items()
+            if value not in (None, []) and value is not False
+        ]
+        note(f"using {stage}: {', '.join(shown)}")
+
+
+def show_artifacts(
+    workspace: "Workspace",
+    made: Iterable[tuple["Artifact", Mapping[str, object]]],
+    json_wanted: bool,
+    then: str,
+) -> None:
+    """What a stage command made, each with the columns that describe it."""
+    listed, rows = [], []
+    for artifact, columns in made:
+        built = artifact.key in workspace.built
+        where = {"stage": artifact.manifest.stage, "key": artifact.key, "path": str(artifact.path)}
+        listed.append(where | {"state": "current", "built": built, **artifact.info})
+        rows.append({**columns, "key": artifact.key, "state": "built" if built else "up to date"})
+    typer.echo(as_json({"artifacts": listed}) if json_wanted else table(rows))
+    note(f"next: {then}")
+
+
+def window(seconds: Sequence[float]) -> str:
+    return f"{seconds[0] * 1000:g} to {seconds[1] * 1000:g} ms"

@@ -1,0 +1,44 @@
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+from caia_cli.evaluate import DEFAULT_TOPK, summarised
+from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, WorkspaceOption, opened
+from caia_cli.output import as_json, note
+from caia_cli.scoreboard import scoreboard
+
+if TYPE_CHECKING:
+    from stages.pipeline.plan import Plan
+    from stages.workspace.artifact import Artifact
+
+
+def bring_up_to_date(plan: "Plan") -> tuple[dict[str, Any], list["Artifact"]]:
+    """The scores, and the bands artifacts."""
+    from stages.evaluate.results import Scored
+    from stages.pipeline.plan import after_training
+
+    workspace = plan.workspace
+    made = [workspace.ensure(step) for step in plan.everything()]
+    models = [artifact for artifact in made if artifact.manifest.stage == "model"]
+    plan.choices.save(models=[model.key for model in models])
+    made += [workspace.ensure(step) for model in models for step in after_training(workspace, model)]
+    scored = [Scored.from_artifact(artifact) for artifact in made if artifact.manifest.stage == "scores"]
+    built = [
+        {"stage": artifact.manifest.stage, "key": artifact.key} for artifact in made if artifact.key in workspace.built
+    ]
+    return summarised(scored, DEFAULT_TOPK) | {"built": built}, [
+        each for each in made if each.manifest.stage == "bands"
+    ]
+
+
+def run(device: Device = DeviceName.auto, folder: WorkspaceOption = DEFAULT_WORKSPACE, json: Json = False) -> None:
+    """Build everything that is out of date under the current choices, and print the scores.
+
+    Example: caia run
+    """
+    from stages.pipeline.plan import Plan
+
+    with opened(folder) as (workspace, choices):
+        summary, _ = bring_up_to_date(Plan(workspace, choices, device.value))
+    typer.echo(as_json(summary) if json else scoreboard(summary["results"], summary["mean"], DEFAULT_TOPK))
+    note("next: caia export-bands")

@@ -1,0 +1,23 @@
+from typing import Any
+
+from caia_cli.options import DEFAULT_WORKSPACE, Json, WorkspaceOption, opened, options_from
+from caia_cli.output import show_artifacts
+from stages.saliency.settings import SaliencySettings
+
+
+@options_from(SaliencySettings)
+def saliency(options: dict[str, Any], folder: WorkspaceOption = DEFAULT_WORKSPACE, json: Json = False) -> None:
+    """Make each picture's saliency map and its two blurred copies.
+
+    Example: caia saliency --backend fine-grained
+    """
+    from stages.pipeline.plan import Plan
+
+    with opened(folder) as (workspace, choices):
+        choices.choose("saliency", options)
+        plan = Plan(workspace, choices)
+        made = workspace.ensure(plan.saliency)
+        workspace.ensure(plan.pictures)
+        choices.save()
+        columns = {"pictures": made.info["pictures"], **made.manifest.settings}
+        show_artifacts(workspace, [(made, columns)], json, "caia train")

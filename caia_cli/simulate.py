@@ -1,0 +1,33 @@
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from caia_cli.options import DatasetArgument, Json, options_from
+from caia_cli.output import as_json, note
+from stages.datasets.simulate.settings import SimulationSettings
+
+
+@options_from(SimulationSettings)
+def simulate(
+    dataset: DatasetArgument,
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
+    options: dict[str, Any],
+    json: Json = False,
+    _workspace: Annotated[Path | None, typer.Option("--workspace", hidden=True)] = None,
+) -> None:
+    """Write simulated recordings and their pictures in a real release's layout.
+
+    Example: caia simulate things-eeg data/things-eeg --layout authors-17
+    """
+    from stages.datasets.simulate.build import simulate
+
+    settings = SimulationSettings.checked({"dataset": dataset, **options})
+    summary = simulate(folder, settings)
+    sentence = (
+        f"{folder} {'now holds' if summary['written'] else 'is up to date, with'} {settings.subjects} simulated "
+        f"subjects in the {settings.layout} layout: {summary['train_images']} training and {summary['test_images']} test pictures."
+    )
+    typer.echo(as_json({"path": str(folder), **summary}) if json else sentence)
+    note(f"next: caia preprocess {settings.dataset} --source {shlex.quote(str(folder))}")

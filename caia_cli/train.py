@@ -1,0 +1,54 @@
+from typing import TYPE_CHECKING, Any
+
+from caia_cli.options import (
+    DEFAULT_WORKSPACE,
+    Device,
+    DeviceName,
+    Json,
+    WorkspaceOption,
+    opened,
+    options_from,
+)
+from caia_cli.output import note_choices, show_artifacts
+from stages.train.settings import TrainSettings
+
+if TYPE_CHECKING:
+    from stages.workspace.artifact import Artifact
+
+
+def _columns(model: "Artifact") -> dict[str, object]:
+    info = model.info
+    label = ", simulated" if info["simulated"] else ""
+    return {
+        "subject": info["subject"],
+        "split": info["split"],
+        "best epoch": f"{info['best']['epoch']} of {len(info['history'])}",
+        "validation top-1": f"{info['best']['validation_top1']:.1%} ({len(info['validation_concepts'])} concepts{label})",
+    }
+
+
+@options_from(TrainSettings)
+def train(
+    options: dict[str, Any],
+    device: Device = DeviceName.auto,
+    folder: WorkspaceOption = DEFAULT_WORKSPACE,
+    json: Json = False,
+) -> None:
+    """Train a decoder for each subject, building any missing stage first.
+
+    Example: caia train --subject 3
+    """
+    from stages.pipeline.plan import Plan
+
+    with opened(folder) as (workspace, choices):
+        choices.choose("train", options)
+        plan = Plan(workspace, choices, device.value).for_training()
+        steps = plan.models()
+        note_choices(
+            preprocess=plan.preprocess_settings,
+            saliency=plan.saliency_settings,
+            features=plan.feature_settings,
+        )
+        models = [workspace.ensure(step) for step in steps]
+        choices.save(models=[model.key for model in models])
+        show_artifacts(workspace, [(model, _columns(model)) for model in models], json, "caia eval --topk 1 5")

@@ -1,0 +1,32 @@
+"""How well one band alone identifies held-out training pictures."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stages.model.bands import filter_matrix
+from stages.model.ranks import Ranks
+from stages.model.ridge import Ridge
+from stages.train.data import TrainingData
+
+
+def passband(taps: Tensor) -> Tensor:
+    """The waveforms (samples, count) that a filter passes with at least half its peak power.
+
+    Filtering alone would not isolate a band: a regression can amplify what was only attenuated.
+    """
+    waveforms, gains, _ = torch.linalg.svd(filter_matrix(taps).double())
+    return waveforms[:, gains >= gains[0] / 2**0.5].float()
+
+
+def information(taps: Tensor, data: TrainingData, targets: Tensor) -> dict[str, float]:
+    signals = data.signals @ passband(taps)
+    signals /= signals[data.fitted].std().clamp(min=1e-30)
+    ridge = Ridge(signals[data.fitted], targets[data.pictures[data.fitted]])
+    ranks = [
+        Ranks.of(ridge.scores(signals[trials], targets[data.pictures[trials]]).numpy()) for trials in data.galleries
+    ]
+    return {
+        "information": float(np.concatenate([gallery.two_way() for gallery in ranks]).mean()),
+        "information_top1": float(np.concatenate([gallery.top(1) for gallery in ranks]).mean()),
+    }

@@ -1,0 +1,26 @@
+"""Decodes any picture file to what the person saw."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from stages.errors import CaiaError
+
+BACKDROP = (128, 128, 128, 255)  # what shows through transparent pixels
+FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF")  # not EPS, which Pillow hands to an interpreter
+
+
+def load_picture(path: str | Path, size: int) -> np.ndarray:
+    """(size, size, 3) RGB bytes: upright, opaque, and cropped to its central square rather than squeezed."""
+    try:
+        with Image.open(path, formats=FORMATS) as stored:
+            picture = ImageOps.exif_transpose(stored)
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        raise CaiaError(f"Cannot read the picture {path}: {error}. Replace the file.") from None
+    if picture.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these at 255
+        white = 1 if picture.mode == "F" else 65535
+        picture = Image.fromarray(np.rint(np.clip(np.asarray(picture) / white, 0, 1) * 255).astype(np.uint8))
+    if picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, BACKDROP), picture.convert("RGBA"))
+    return np.asarray(ImageOps.fit(picture.convert("RGB"), (size, size), Image.Resampling.BICUBIC))

@@ -1,0 +1,1 @@
+"""Signal processing shared by preprocessing and the simulator. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""A trained decoder to ranks and scores."""

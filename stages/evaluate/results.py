@@ -1,0 +1,130 @@
+"""Score matrices to the figures that are reported, each with chance and a 95% interval."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from stages.errors import CaiaError
+from stages.model.ranks import Ranks
+from stages.workspace.arrays import read_array
+from stages.workspace.artifact import Artifact
+
+TAIL = 0.025
+
+
+@dataclass(frozen=True)
+class Scored:
+    about: Mapping[str, Any]
+    scores: np.ndarray
+    ranks: Ranks
+    candidates: list[str]  # query i's right answer is candidate i
+
+    @classmethod
+    def from_artifact(cls, artifact: Artifact) -> "Scored":
+        scores = read_array(artifact.path, "scores")
+        return cls(artifact.info, scores, Ranks.of(scores), read_array(artifact.path, "image").tolist())
+
+    @classmethod
+    def from_file(cls, path: Path) -> "Scored":
+        try:
+            scores = np.asarray(np.lib.format.open_memmap(path, mode="r"))
+        except (ValueError, EOFError):
+            raise CaiaError(f"{path} is not a complete .npy array of numbers. Write it with numpy.save.") from None
+        if (
+            scores.dtype.kind not in "biuf"
+            or scores.ndim != 2
+            or not max(2, len(scores)) <= scores.shape[1]
+            or not len(scores)
+        ):
+            raise CaiaError(
+                f"{path} holds {scores.dtype} of shape {scores.shape}. Save a matrix of numbers with a row per "
+                "query, a column per candidate, and the right answers on the diagonal."
+            )
+        unknown = dict.fromkeys(["dataset", "subject", "split", "preset", "seed", "simulated"])
+        about = {"run": path.name, **unknown, "protocol": "external"}
+        return cls(about, scores, Ranks.of(scores, str(path)), [str(number) for number in range(scores.shape[1])])
+
+    def per_query(self) -> list[dict[str, Any]]:
+        run = {name: self.about[name] for name in ("run", "subject", "protocol", "simulated")}
+        return [
+            run | {"image": self.candidates[query], "rank": float(rank), "best_guess": self.candidates[guess]}
+            for query, (rank, guess) in enumerate(zip(self.ranks.rank(), self.scores.argmax(1), strict=True))
+        ]
+
+
+def _measures(ranks: Ranks, topk: Sequence[int]) -> dict[str, np.ndarray]:
+    return {f"top{k}": ranks.top(k) for k in topk} | {"mean_rank": ranks.rank(), "mrr": ranks.reciprocal()}
+
+
+def _binomial_interval(hits: float, total: int) -> tuple[float, float]:
+    """Clopper and Pearson's."""
+    low = special.betaincinv(hits, total - hits + 1, TAIL) if hits > 0 else 0.0
+    high = special.betaincinv(hits + 1, total - hits, 1 - TAIL) if hits < total else 1.0
+    return float(low), float(high)
+
+
+def _t_interval(values: np.ndarray, lowest: float, highest: float) -> tuple[float, float]:
+    if len(values) < 2:
+        return lowest, highest
+    margin = special.stdtrit(len(values) - 1, 1 - TAIL) * values.std(ddof=1) / np.sqrt(len(values))
+    return float(max(lowest, values.mean() - margin)), float(min(highest, values.mean() + margin))
+
+
+def _bounds(measure: str, candidates: int) -> tuple[float, float]:
+    return (1.0, float(candidates)) if measure == "mean_rank" else (0.0, 1.0)
+
+
+def summarise(scored: Scored, topk: Sequence[int]) -> dict[str, Any]:
+    ranks = scored.ranks
+    queries, chance = len(ranks.tied), _measures(Ranks.by_chance(ranks.candidates), topk)
+    result = {
+        **scored.about,
+        "n_queries": queries,
+        "n_candidates": ranks.candidates,
+        "chance": 1 / ranks.candidates,
+    }
+    for name, values in _measures(ranks, topk).items():
+        result |= {name: float(values.mean()), f"{name}_chance": float(chance[name][0])}
+        if name.startswith("top"):
+            interval = _binomial_interval(values.sum(), queries)
+            result[f"{name}_p"] = float(special.bdtrc(int(values.sum() + 1e-9) - 1, queries, chance[name][0]))
+        else:
+            interval = _t_interval(values, *_bounds(name, ranks.candidates))
+        result[f"{name}_low"], result[f"{name}_high"] = interval
+    return result | {"ranks": ranks.rank().tolist()}
+
+
+def mean_of(results: Sequence[Mapping[str, Any]], topk: Sequence[int]) -> dict[str, Any] | None:
+    """The mean over subjects, or None for results that answer different questions.
+
+    Its interval is the wider of the one across subjects and the one from the queries behind them.
+    """
+    alike = ("dataset", "split", "protocol", "simulated")
+    if len({tuple(result[name] for name in alike) for result in results}) > 1:
+        return None
+    subjects = list(dict.fromkeys(result["subject"] for result in results))
+
+    def by_subject(name: str) -> np.ndarray:
+        return np.array([np.mean([r[name] for r in results if r["subject"] == subject]) for subject in subjects])
+
+    mean = {name: results[0][name] for name in alike} | {"n_subjects": len(subjects)}
+    mean |= {name: float(by_subject(name).mean()) for name in ("n_candidates", "chance")}
+    for name in [*(f"top{k}" for k in topk), "mean_rank", "mrr"]:
+        values = by_subject(name)
+        below, above = (np.linalg.norm(by_subject(f"{name}_{end}") - values) / len(values) for end in ("low", "high"))
+        low, high = values.mean() - below, values.mean() + above
+        if len(subjects) > 1:
+            across = _t_interval(values, *_bounds(name, max(result["n_candidates"] for result in results)))
+            low, high = min(low, across[0]), max(high, across[1])
+        figures = {
+            "": values.mean(),
+            "_chance": by_subject(f"{name}_chance").mean(),
+            "_low": low,
+            "_high": high,
+        }
+        mean |= {name + suffix: float(figure) for suffix, figure in figures.items()}
+    return mean

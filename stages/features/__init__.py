@@ -1,0 +1,1 @@
+"""Blur pairs to features of a frozen image network."""

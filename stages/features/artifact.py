@@ -1,0 +1,32 @@
+"""Reads a features artifact by image id."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from stages.parallel import threaded
+from stages.workspace.arrays import open_array, read_rows, row_numbers
+from stages.workspace.artifact import Artifact
+from stages.workspace.rows import IDS
+
+ROWS_PER_READ = 256
+
+
+class Features:
+    """Each row is (2 copies, regions, width). `pictures` links image ids to picture content."""
+
+    def __init__(self, features: Artifact, pictures: Artifact) -> None:
+        self._array = open_array(features.path, "features")
+        row_of = row_numbers(features.path, IDS)
+        self._row_of = {image: row_of[digest] for image, digest in pictures.manifest.sources.items()}
+        self.regions, self.width = self._array.shape[2:]
+
+    def rows_of(self, images: Sequence[str] | np.ndarray) -> np.ndarray:
+        return np.array([self._row_of[image] for image in images])
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        return read_rows(self._array, rows)
+
+    def blocks(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """The same rows a few at a time, read ahead. Ascending rows are fastest."""
+        return threaded(self.read, np.split(rows, range(ROWS_PER_READ, len(rows), ROWS_PER_READ)), threads=1)

@@ -1,0 +1,1 @@
+"""The method as plain modules and functions. No files, no printing."""

@@ -1,0 +1,44 @@
+"""Where the right answer ranks. Ties earn their expected credit under a random order."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stages.errors import CaiaError
+
+
+@dataclass(frozen=True)
+class Ranks:
+    better: np.ndarray  # for each query, the candidates that beat the right answer
+    tied: np.ndarray  # and those that equal it, itself included
+    candidates: int
+
+    @classmethod
+    def of(cls, scores: np.ndarray, where: str = "The model") -> "Ranks":
+        """scores: (queries, candidates), higher is better, right answers on the diagonal."""
+        if not np.isfinite(scores).all():
+            query, candidate = np.argwhere(~np.isfinite(scores))[0]
+            raise CaiaError(
+                f"{where} has a score that is not finite, at query {query}, candidate {candidate}. "
+                "Check its inputs, or train it with a lower learning rate."
+            )
+        right = scores.diagonal()[:, None]
+        return cls((scores > right).sum(1), (scores == right).sum(1), scores.shape[1])
+
+    @classmethod
+    def by_chance(cls, candidates: int) -> "Ranks":
+        return cls(np.array([0]), np.array([candidates]), candidates)
+
+    def rank(self) -> np.ndarray:
+        return self.better + (self.tied + 1) / 2
+
+    def top(self, k: int) -> np.ndarray:
+        return np.clip((min(k, self.candidates) - self.better) / self.tied, 0, 1)
+
+    def reciprocal(self) -> np.ndarray:
+        harmonic = np.cumsum(np.r_[0, 1 / np.arange(1, self.candidates + 1)])
+        return (harmonic[self.better + self.tied] - harmonic[self.better]) / self.tied
+
+    def two_way(self) -> np.ndarray:
+        """The share of wrong candidates that the right one beats; chance is one half."""
+        return 1 - (self.rank() - 1) / (self.candidates - 1)

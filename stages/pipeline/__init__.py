@@ -1,0 +1,1 @@
+"""Links the stages: the current choices, and the steps that follow from them."""

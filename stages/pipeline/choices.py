@@ -1,0 +1,136 @@
+"""The current choice of settings for each stage, kept in the workspace."""
+
+import tomllib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from stages.errors import CaiaError, suggest
+from stages.features.settings import FeatureSettings
+from stages.preprocess.settings import PreprocessSettings
+from stages.saliency.settings import SaliencySettings
+from stages.settings import Settings
+from stages.train.settings import PRESETS, TrainSettings
+from stages.workspace.artifact import FORMAT_VERSION
+from stages.workspace.files import read_json, write_json
+from stages.workspace.store import Workspace
+
+SECTIONS: dict[str, type[Settings]] = {
+    "preprocess": PreprocessSettings,
+    "saliency": SaliencySettings,
+    "features": FeatureSettings,
+    "train": TrainSettings,
+}
+PATH_SETTINGS = ("source", "images", "weights")
+CONFIG, CHOICES = "caia.toml", "choices.json"
+
+Values = dict[str, Any]
+SomeSettings = TypeVar("SomeSettings", bound=Settings)
+
+
+class Seen(BaseModel):
+    """What the sources held when last read, so that work can go on once they are gone."""
+
+    source: str = ""
+    subjects: list[str] = []
+    recordings: dict[str, dict[str, str]] = {}
+    picture_names: str = ""
+    pictures: str = ""
+    weights: dict[str, str] = {}
+
+
+class Record(BaseModel):
+    """choices.json. Paths near the workspace are relative, so a project folder can move as a whole."""
+
+    format_version: int = FORMAT_VERSION
+    config: str | None = None
+    options: dict[str, Values] = {}
+    seen: Seen = Seen()
+    models: list[str] = []
+    trained_from: Values = {}
+
+
+def _with_paths(values: Mapping[str, Any], convert: Callable[[Path], Path | str]) -> Values:
+    paths = {name: values[name] for name in PATH_SETTINGS if isinstance(values.get(name), str | Path)}
+    return {**values, **{name: convert(Path(path).expanduser()) for name, path in paths.items()}}
+
+
+def _read_config(path: Path) -> dict[str, Values]:
+    try:
+        sections = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise CaiaError(
+            f"{path} is not TOML in UTF-8: {error}. Put text in quotes, and Windows paths in 'single' ones."
+        ) from None
+    for name, values in sections.items():
+        if name not in SECTIONS or not isinstance(values, dict):
+            known = ", ".join(f"[{section}]" for section in SECTIONS)
+            raise CaiaError(f"{path}: Unknown section '{name}'.{suggest(name, SECTIONS)} Put settings under {known}.")
+        values = {key.replace("-", "_"): value for key, value in values.items()}
+        sections[name] = _with_paths(values, lambda given: (path.parent / given).resolve())
+        SECTIONS[name].checked(sections[name], f"{path} [{name}]: ")
+    return sections
+
+
+class Choices:
+    def __init__(self, workspace: Workspace, use_config: bool = True) -> None:
+        self._workspace, self._home = workspace, workspace.root.parent
+        self.record = self._read()
+        self.seen = self.record.seen.model_copy(deep=True)
+        self._options = {stage: self.absolute(values) for stage, values in self.record.options.items()}
+        self.chosen_now: list[str] = []
+        # A command run from another folder must not lose the settings that made this workspace.
+        places = [Path(CONFIG).resolve(), *([self._home / self.record.config] if self.record.config else [])]
+        self._config_path = next((path for path in places if use_config and path.is_file()), None)
+        self._config = _read_config(self._config_path) if self._config_path else {}
+
+    def _read(self) -> Record:
+        path = self._workspace.root / CHOICES
+        try:
+            record = Record.model_validate(read_json(path)) if path.exists() else Record()
+        except ValueError:
+            raise CaiaError(f"{path} is damaged. Delete it and repeat your commands; finished work is kept.") from None
+        if record.format_version > FORMAT_VERSION:
+            raise CaiaError(f"{path} was written by a newer caia. Upgrade caia to use this workspace.")
+        return record
+
+    def portable(self, path: Path) -> str:
+        return path.relative_to(self._home).as_posix() if path.is_relative_to(self._home) else str(path)
+
+    def absolute(self, values: Mapping[str, Any]) -> Values:
+        return _with_paths(values, lambda path: self._home / path)
+
+    def choose(self, stage: str, options: Mapping[str, Any]) -> None:
+        """Use these options for a stage from now on. They are stored only by `save`."""
+        self._options[stage] = _with_paths(options, Path.resolve)
+        self.chosen_now.append(stage)
+
+    def settings(self, kind: type[SomeSettings], preset: str = "default") -> SomeSettings:
+        stage = next(name for name, section in SECTIONS.items() if section is kind)
+        config, options = self._config.get(stage, {}), self._options.get(stage, {})
+        from_preset = {name: value for name, value in PRESETS[preset].get(stage, {}).items() if name not in config}
+        # A preset beats what was chosen for earlier stages, but not the options given with it.
+        return kind.checked(config | (from_preset | options if stage == "train" else options | from_preset))
+
+    def save(self, models: list[str] | None = None) -> None:
+        """Merge into the file, which other commands may have changed meanwhile."""
+        before, preprocess = self.record.seen, self.settings(PreprocessSettings)
+        options = {stage: self._options[stage] for stage in self.chosen_now}
+        if preprocess.source is None:  # ./data must keep meaning the same folder from anywhere
+            options["preprocess"] = self._options.get("preprocess", {}) | {"source": preprocess.folder}
+        with self._workspace.lock("choices"):
+            record = self._read()
+            record.options |= {stage: _with_paths(values, self.portable) for stage, values in options.items()}
+            record.config = self.portable(self._config_path) if self._config_path else None
+            if self.seen != before:
+                same_source = record.seen.source == self.seen.source
+                others = record.seen.recordings if same_source else {}
+                record.seen = self.seen.model_copy(update={"recordings": others | self.seen.recordings})
+            if models is not None:
+                used = self.settings(PreprocessSettings, self.settings(TrainSettings).preset)
+                places = used.model_dump(mode="json") | {"source": used.folder}
+                record.models, record.trained_from = models, _with_paths(places, self.portable)
+            write_json(self._workspace.root / CHOICES, record.model_dump())
+        self.record = record

@@ -1,0 +1,143 @@
+"""The steps that the current choices call for. Planning is quick: heavy imports wait until a build."""
+
+import pkgutil
+from functools import cached_property
+from typing import Any
+
+from stages.datasets.trials import SIMULATED_MARK
+from stages.errors import CaiaError
+from stages.features.backbones import BACKBONES
+from stages.features.settings import FeatureSettings
+from stages.pipeline.choices import Choices
+from stages.pipeline.sources import Sources
+from stages.preprocess.settings import PreprocessSettings
+from stages.saliency.settings import SaliencySettings
+from stages.train.settings import TrainSettings
+from stages.workspace.artifact import Artifact, Job, Step
+from stages.workspace.digests import digest_of_value
+from stages.workspace.store import Workspace
+
+
+def _build(function: str, *arguments: Any) -> dict[str, Any]:
+    return pkgutil.resolve_name(f"stages.{function}")(*arguments)
+
+
+class Plan:
+    def __init__(self, workspace: Workspace, choices: Choices, device: str = "auto", preset: str = "default") -> None:
+        self.workspace, self.choices, self.device = workspace, choices, device
+        self.preprocess_settings = choices.settings(PreprocessSettings, preset)
+        self.saliency_settings = choices.settings(SaliencySettings, preset)
+        self.feature_settings = choices.settings(FeatureSettings, preset)
+        self.train_settings = choices.settings(TrainSettings, preset)
+        self.sources = Sources(workspace, choices, self.preprocess_settings)
+        self._epochs: dict[str, Step] = {}
+
+    def for_training(self) -> "Plan":
+        """The plan under the training preset, which may override earlier stages' choices."""
+        preset = self.train_settings.preset
+        return self if preset == "default" else Plan(self.workspace, self.choices, self.device, preset)
+
+    def epochs(self, subject: str) -> Step:
+        settings, sources = self.preprocess_settings, self.sources
+        if subject not in self._epochs:
+            fingerprints = sources.behind_epochs(subject)
+
+            def build(job: Job) -> dict[str, Any]:
+                sources.require(subject)
+                simulated = SIMULATED_MARK in fingerprints
+                return _build("preprocess.build:build_epochs", job, sources.dataset, subject, settings, simulated)
+
+            self._epochs[subject] = Step("epochs", 1, build, subject, settings.in_key(), sources=fingerprints)
+        return self._epochs[subject]
+
+    @cached_property
+    def pictures(self) -> Step:
+        digests = self.sources.pictures
+        step = Step("pictures", 1, lambda _: {"pictures": len(digests)}, sources=digests)
+        self.sources.seen.pictures = step.key
+        return step
+
+    @cached_property
+    def saliency(self) -> Step:
+        """It depends on the set of picture contents alone, not on their names or folders."""
+        settings, digests = self.saliency_settings, self.sources.pictures
+
+        def build(job: Job) -> dict[str, Any]:
+            files = {digests[image]: path for image, path in self.sources.dataset.pictures.files.items()}
+            return _build("saliency.build:build_saliency", job, files, settings)
+
+        content = digest_of_value(sorted(set(digests.values())))
+        return Step("saliency", 1, build, settings=settings.model_dump(), sources={"pictures": content})
+
+    @cached_property
+    def features(self) -> Step:
+        settings = self.feature_settings
+        weights = BACKBONES[settings.backbone].digest
+        if settings.weights:
+            weights = self.sources.weights(settings.weights, self.choices.portable(settings.weights))
+        return Step(
+            "features",
+            1,
+            lambda job: _build("features.build:build_features", job, settings, weights, self.device),
+            settings=settings.in_key(),
+            inputs={"saliency": self.saliency},
+            sources={"weights": weights},
+        )
+
+    def model(self, subject: str) -> Step:
+        settings, test = self.train_settings, self.epochs(subject)
+        teachers = [other for other in self.sources.chosen if other != subject] if settings.loso else [subject]
+        if not teachers:
+            raise CaiaError(
+                f"--loso needs other subjects to train on, and only {subject} is preprocessed. Preprocess more."
+            )
+        inputs = {f"epochs {teacher}": self.epochs(teacher) for teacher in teachers}
+        return Step(
+            "model",
+            1,
+            lambda job: _build("train.build:build_model", job, settings, self.device),
+            subject + (" loso" if settings.loso else ""),
+            settings.in_key(),
+            inputs | {"test": test, "pictures": self.pictures, "features": self.features},
+        )
+
+    def all_epochs(self) -> list[Step]:
+        return [self.epochs(subject) for subject in self.sources.chosen]
+
+    def models(self) -> list[Step]:
+        return [self.model(subject) for subject in self.train_settings.subject or self.sources.chosen]
+
+    def everything(self) -> list[Step]:
+        """All steps up to the models, each after its inputs."""
+        steps: dict[str, Step] = {}
+
+        def add(step: Step | Artifact) -> None:
+            if isinstance(step, Step) and step.key not in steps:
+                for needed in step.inputs.values():
+                    add(needed)
+                steps[step.key] = step
+
+        for step in [*self.all_epochs(), self.pictures, self.features, *self.for_training().models()]:
+            add(step)
+        return list(steps.values())
+
+
+def _from_model(workspace: Workspace, model: Artifact, stage: str, version: int, function: str) -> Step:
+    def build(job: Job) -> dict[str, Any]:
+        return _build(function, job, {name: workspace.get(key) for name, key in model.manifest.inputs.items()})
+
+    # The weights count too: a model rebuilt on other hardware has the same key but not the same bits.
+    return Step(stage, version, build, model.manifest.label, inputs={"model": model}, sources=model.manifest.files)
+
+
+def scores_step(workspace: Workspace, model: Artifact) -> Step:
+    return _from_model(workspace, model, "scores", 1, "evaluate.build:build_scores")
+
+
+def bands_step(workspace: Workspace, model: Artifact) -> Step:
+    return _from_model(workspace, model, "bands", 1, "bands.build:build_bands")
+
+
+def after_training(workspace: Workspace, model: Artifact) -> list[Step]:
+    has_bands = model.manifest.settings["bands"]
+    return [scores_step(workspace, model), *([bands_step(workspace, model)] if has_bands else [])]

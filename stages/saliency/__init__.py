@@ -1,0 +1,1 @@
+"""Pictures to saliency maps and pairs of blurred copies."""

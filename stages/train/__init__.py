@@ -1,0 +1,1 @@
+"""Epochs and features to a trained decoder."""

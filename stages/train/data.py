@@ -1,0 +1,82 @@
+"""A model's training trials, split by concept into those it fits and those that judge it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stages.errors import CaiaError
+from stages.features.artifact import Features
+from stages.model.codes import Codes, PictureCoder
+from stages.preprocess.artifact import read_epochs
+from stages.workspace.artifact import Artifact
+
+TRAINED_ON = "epochs "  # then the subject; the prefix of the inputs that a model learns from
+VALIDATION_CONCEPTS = 200
+FEWEST_CONCEPTS = 10
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    signals: Tensor  # (trials, channels, samples)
+    pictures: Tensor  # each trial's position in `feature_rows`
+    feature_rows: np.ndarray
+    fitted: Tensor  # trial numbers
+    galleries: list[Tensor]  # held-out trials; as in the test, each has one subject and one image per concept
+    held_out: list[str]
+
+
+def held_out_concepts(concepts: np.ndarray) -> np.ndarray:
+    """The same draw for every seed and method, so that validation scores can be compared."""
+    names = np.unique(concepts)
+    if len(names) < FEWEST_CONCEPTS:
+        raise CaiaError(
+            f"The recordings have {len(names)} training concepts, and holding some out needs {FEWEST_CONCEPTS}. "
+            "Preprocess more of them."
+        )
+    return np.sort(np.random.default_rng(0).choice(names, min(VALIDATION_CONCEPTS, len(names) // 5), replace=False))
+
+
+def check_compatible(recordings: list[Artifact]) -> None:
+    first = recordings[0].info
+    for other in (artifact.info for artifact in recordings):
+        for name in ("channels", "sfreq", "samples", "window"):
+            if str(other[name]).lower() != str(first[name]).lower():
+                raise CaiaError(
+                    f"{other['subject']} and {first['subject']} differ in {name} ({other[name]} and {first[name]}). "
+                    "One model needs them alike: take all subjects from one release."
+                )
+
+
+def load_training(inputs: Mapping[str, Artifact], features: Features) -> TrainingData:
+    """Reads training epochs only."""
+    subjects = [read_epochs(inputs[name], "train") for name in sorted(inputs) if name.startswith(TRAINED_ON)]
+    concepts = np.concatenate([epochs.concepts for epochs in subjects])
+    held_out = held_out_concepts(concepts)
+    rows, pictures = np.unique(
+        np.concatenate([features.rows_of(epochs.images) for epochs in subjects]), return_inverse=True
+    )
+    galleries, start = [], 0
+    for epochs in subjects:
+        of_concept = [start + np.flatnonzero(epochs.concepts == concept) for concept in held_out]
+        for turn in range(max(map(len, of_concept))):
+            gallery = [trials[turn] for trials in of_concept if turn < len(trials)]
+            if len(gallery) >= 2 and (turn == 0 or 2 * len(gallery) >= len(held_out)):
+                galleries.append(torch.tensor(gallery))
+        start += len(epochs.concepts)
+    if not galleries:
+        raise CaiaError("No subject saw two of the held-out concepts. Preprocess more days or concepts.")
+    return TrainingData(
+        torch.from_numpy(np.concatenate([epochs.signals for epochs in subjects])),
+        torch.from_numpy(pictures),
+        rows,
+        torch.from_numpy(np.flatnonzero(~np.isin(concepts, held_out))),
+        galleries,
+        held_out.tolist(),
+    )
+
+
+def code_pictures(coder: PictureCoder, features: Features, rows: np.ndarray) -> Codes:
+    return coder.code_all(torch.from_numpy(block) for block in features.blocks(rows))

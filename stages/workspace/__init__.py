@@ -1,0 +1,1 @@
+"""Artifacts on disk: keys, manifests, atomic writes and locks. Knows no stage."""

@@ -1,0 +1,67 @@
+"""An artifact's arrays: one Zarr group in format 2, which every Zarr reader opens."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numcodecs
+import numpy as np
+import zarr
+
+GROUP = "data.zarr"
+CHUNK_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How one row of an array is stored. `smooth` rows are differenced first, which suits pictures."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+    smooth: bool = False
+
+
+def create_array(folder: Path, name: str, rows: int, layout: Layout, chunk_rows: int) -> zarr.Array:
+    compressor = (
+        numcodecs.Zstd(level=1)
+        if layout.smooth
+        else numcodecs.Blosc(cname="zstd", clevel=1, shuffle=numcodecs.Blosc.SHUFFLE)
+    )
+    return zarr.open_group(folder / GROUP, mode="a", zarr_format=2).create_array(
+        name,
+        shape=(rows, *layout.shape),
+        chunks=(chunk_rows, *layout.shape),
+        dtype=layout.dtype,
+        filters=[numcodecs.Delta(layout.dtype)] if layout.smooth else None,
+        compressors=compressor,
+        config={"write_empty_chunks": True},
+        overwrite=True,
+    )
+
+
+def write_arrays(folder: Path, **arrays: np.ndarray | Sequence[Any]) -> None:
+    for name, values in arrays.items():
+        array = np.asarray(values)
+        chunk_rows = max(1, min(len(array), CHUNK_BYTES // max(1, array[:1].nbytes)))
+        stored = create_array(folder, name, len(array), Layout(array.shape[1:], array.dtype), chunk_rows)
+        for start in range(0, len(array), chunk_rows):  # one chunk at a time bounds memory
+            stored[start : start + chunk_rows] = array[start : start + chunk_rows]
+
+
+def open_array(folder: Path, name: str, writable: bool = False) -> zarr.Array:
+    array = zarr.open_array(folder / GROUP / name, mode="r+" if writable else "r", zarr_format=2)
+    return array.with_config({"write_empty_chunks": True}) if writable else array
+
+
+def read_array(folder: Path, name: str) -> np.ndarray:
+    return np.asarray(open_array(folder, name)[:])
+
+
+def read_rows(array: zarr.Array, rows: Sequence[int] | np.ndarray) -> np.ndarray:
+    return np.asarray(array.oindex[np.asarray(rows)])
+
+
+def row_numbers(folder: Path, name: str) -> dict[str, int]:
+    """The row of each id in an array of ids."""
+    return {row_id: row for row, row_id in enumerate(read_array(folder, name).tolist())}

@@ -1,0 +1,81 @@
+"""A step is work that is planned; an artifact is the folder that it leaves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from stages.workspace.digests import digest_of_value
+
+FORMAT_VERSION = 1
+KEY_LENGTH = 16
+MANIFEST = "manifest.json"
+
+
+class Manifest(BaseModel):
+    format_version: int
+    stage: str
+    stage_version: int
+    key: str
+    label: str
+    created: str
+    settings: dict[str, Any]
+    inputs: dict[str, str]
+    info: dict[str, Any]
+    libraries: dict[str, str]
+    sources: dict[str, str]
+    files: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Artifact:
+    path: Path
+    manifest: Manifest
+
+    @property
+    def key(self) -> str:
+        return self.manifest.key
+
+    @property
+    def info(self) -> dict[str, Any]:
+        return self.manifest.info
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a step's build function gets. After a kill, `out` still holds what it had written."""
+
+    out: Path
+    inputs: Mapping[str, Artifact]
+    siblings: Callable[[Callable[[Manifest], bool]], list[Artifact]]  # intact ones of the same stage
+
+
+@dataclass(frozen=True)
+class Step:
+    """`build` fills `Job.out` and returns the manifest's `info`. Raise `version` when its output changes."""
+
+    stage: str
+    version: int
+    build: Callable[[Job], dict[str, Any]]
+    label: str = ""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    inputs: Mapping[str, Step | Artifact] = field(default_factory=dict)
+    sources: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def input_keys(self) -> dict[str, str]:
+        return {name: step.key for name, step in self.inputs.items()}
+
+    @cached_property
+    def key(self) -> str:
+        identity = [self.stage, self.version, self.label, self.settings, self.input_keys, self.sources]
+        return digest_of_value(identity)[:KEY_LENGTH]
+
+    @property
+    def title(self) -> str:
+        return f"{self.stage} {self.label}".strip()

@@ -1,0 +1,72 @@
+"""Content hashes of files, remembered so that an unchanged file is read only once."""
+
+import hashlib
+import json
+import os
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from stages.parallel import progress
+from stages.workspace.files import read_json, write_json
+
+# A file changed this recently could change again without its timestamps moving (FAT ticks every 2 s).
+SETTLE_NS = 2_000_000_000
+
+
+def digest_of_value(value: Any) -> str:
+    return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
+
+
+def digest_of_file(path: str | Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
+
+
+def _stamp(stat: os.stat_result) -> list[int]:
+    return [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns, stat.st_ino]
+
+
+class Digests:
+    def __init__(self, cache: Path) -> None:
+        self._cache = cache
+        self._known: dict[str, list[Any]] = {}
+        self._changed = False
+        with suppress(OSError, ValueError):  # only a cache
+            self._known = read_json(cache)
+
+    def of(self, files: Mapping[str, str | Path]) -> dict[str, str]:
+        """The digest of each named file."""
+        digests, unread = {}, {}
+        for name, path in files.items():
+            stat = os.stat(path)
+            stamp, digests[name] = self._known.get(str(path), (None, ""))
+            if stamp != _stamp(stat):
+                unread[name] = stat
+        if unread:
+            with progress("checking files", sum(stat.st_size for stat in unread.values()), "B") as bar:
+                for name, stat in unread.items():
+                    settled = time.time_ns() - stat.st_ctime_ns > SETTLE_NS
+                    digests[name] = digest_of_file(files[name])
+                    if settled:
+                        self.remember(files[name], digests[name], stat)
+                    bar.update(stat.st_size)
+        return digests
+
+    def remember(self, path: str | Path, digest: str, stat: os.stat_result) -> None:
+        self._known[str(path)] = [_stamp(stat), digest]
+        self._changed = True
+
+    def forget_deleted(self) -> None:
+        self._known = {path: entry for path, entry in self._known.items() if os.path.exists(path)}
+        self._changed = True
+
+    def save(self) -> None:
+        if self._changed:
+            with suppress(OSError):  # a workspace that is read-only, or not made yet, works without it
+                write_json(self._cache, self._known, indent=None)
+                self._changed = False

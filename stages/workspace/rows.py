@@ -1,0 +1,70 @@
+"""Fills arrays that have one row per picture: resumes after a kill, and never computes a row twice."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from stages.parallel import progress, threaded
+from stages.workspace.arrays import Layout, create_array, open_array, read_rows, row_numbers, write_arrays
+from stages.workspace.artifact import Job
+from stages.workspace.files import read_json, write_json
+from stages.workspace.store import SCRATCH
+
+log = logging.getLogger("caia")
+
+IDS = "picture"
+BLOCK = 32
+
+
+def fill_rows(
+    job: Job,
+    ids: Sequence[str],
+    layouts: Mapping[str, Layout],
+    compute: Callable[[Sequence[str]], Mapping[str, np.ndarray]],
+    recipe: Mapping[str, Any],
+    threads: int | None = None,
+) -> dict[str, Any]:
+    """Write `compute`'s rows for `ids`, copying those that an artifact with the same `recipe` holds.
+
+    The recipe is everything that a row depends on besides its id.
+    """
+    bookmark = job.out / SCRATCH / "progress.json"
+    saved = read_json(bookmark) if bookmark.exists() else {}
+    done, computed = (saved["done"], saved["computed"]) if saved.get("recipe") == recipe else (0, 0)
+    if not done:
+        bookmark.unlink(missing_ok=True)
+        write_arrays(job.out, **{IDS: ids})
+        for name, layout in layouts.items():
+            create_array(job.out, name, len(ids), layout, BLOCK)
+    arrays = {name: open_array(job.out, name, writable=True) for name in layouts}
+    donors = [
+        (row_numbers(donor.path, IDS), {name: open_array(donor.path, name) for name in layouts})
+        for donor in job.siblings(lambda manifest: manifest.info.get("recipe") == recipe)
+    ]
+
+    def fill(start: int) -> tuple[int, int]:
+        block = ids[start : start + BLOCK]
+        rows = {name: np.empty((len(block), *form.shape), form.dtype) for name, form in layouts.items()}
+        missing = dict(enumerate(block))
+        for row_of, stored in donors:
+            held = {at: row_of[missing.pop(at)] for at in list(missing) if missing[at] in row_of}
+            for name in rows if held else ():
+                rows[name][list(held)] = read_rows(stored[name], list(held.values()))
+        if missing:
+            for name, fresh in compute(list(missing.values())).items():
+                rows[name][list(missing)] = fresh
+        for name, array in arrays.items():
+            array[start : start + len(block)] = rows[name]
+        return len(block), len(missing)
+
+    with progress(job.out.parent.name, len(ids), "picture", done) as bar:
+        for filled, fresh in threaded(fill, range(done, len(ids), BLOCK), threads):
+            done, computed = done + filled, computed + fresh
+            bookmark.parent.mkdir(exist_ok=True)
+            write_json(bookmark, {"recipe": recipe, "done": done, "computed": computed})
+            bar.update(filled)
+    if computed < len(ids):
+        log.info("computed %d pictures and reused %d", computed, len(ids) - computed)
+    return {"recipe": recipe, "pictures": len(ids), "computed": computed}

@@ -1,0 +1,188 @@
+"""Finds artifacts, and builds the missing ones aside, under a lock."""
+
+import logging
+import re
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from stages.errors import CaiaError
+from stages.workspace.artifact import FORMAT_VERSION, KEY_LENGTH, MANIFEST, Artifact, Job, Manifest, Step
+from stages.workspace.digests import Digests, digest_of_file
+from stages.workspace.files import read_json, write_json
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+log = logging.getLogger("caia")
+
+PARTIAL = ".partial"
+SCRATCH = "resume"  # a build's notes to its own rerun; dropped when it finishes
+LIBRARIES = {
+    "cv2": "opencv-contrib-python-headless",
+    "mne": "mne",
+    "numcodecs": "numcodecs",
+    "numpy": "numpy",
+    "open_clip": "open_clip_torch",
+    "PIL": "pillow",
+    "pywt": "pywavelets",
+    "stages": "caia",
+    "torch": "torch",
+    "zarr": "zarr",
+}
+
+
+class DamagedError(CaiaError):
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(f"{path} is damaged: {reason}. Rebuild it with 'caia run'.")
+        self.reason = reason
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self.root = root.expanduser().resolve()
+        self.digests = Digests(self.root / "digests.json")
+        self.built: set[str] = set()
+        self._announced: set[str] = set()
+
+    def folders(self, stage: str = "*") -> Iterator[Path]:
+        """Every artifact folder, finished or not."""
+        for path in sorted(self.root.glob(f"artifacts/{stage}/*")):
+            if re.fullmatch(rf"[0-9a-f]{{{KEY_LENGTH}}}(\{PARTIAL})?", path.name) and path.is_dir():
+                yield path
+
+    def path_of(self, step: Step) -> Path:
+        return self.root / "artifacts" / step.stage / step.key
+
+    def manifest(self, path: Path) -> Manifest:
+        try:
+            stored = read_json(path / MANIFEST)
+            if stored["format_version"] > FORMAT_VERSION:
+                raise CaiaError(f"{path} was written by a newer caia. Upgrade caia to use this workspace.")
+            manifest = Manifest.model_validate(stored)
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            raise DamagedError(path, "its manifest cannot be read") from None
+        if manifest.key != path.name:
+            raise DamagedError(path, "its manifest belongs to another artifact")
+        return manifest
+
+    def open(self, path: Path) -> Artifact:
+        """Check every file first: Zarr would silently read a lost chunk as zeros."""
+        manifest = self.manifest(path)
+        try:
+            found = self.digests.of({name: f"{path}/{name}" for name in manifest.files})
+        except FileNotFoundError as error:
+            raise DamagedError(path, f"{Path(error.filename).relative_to(path)} is missing") from None
+        for name, digest in manifest.files.items():
+            if found[name] != digest:
+                raise DamagedError(path, f"{name} has changed")
+        return Artifact(path, manifest)
+
+    def locate(self, key: str, stage: str = "*") -> Path:
+        """The folder of the artifact with this key, or with a key that starts so."""
+        matches = [path for path in self.folders(stage) if path.name.startswith(key) and not path.suffix]
+        if len(matches) != 1:
+            kind = "artifact" if stage == "*" else stage
+            problem = "more than one" if matches else "no"
+            raise CaiaError(
+                f"{self.root} has {problem} {kind} with key '{key}'. "
+                "'caia status' lists the keys, and 'caia run' rebuilds what was deleted."
+            )
+        return matches[0]
+
+    def get(self, key: str, stage: str = "*") -> Artifact:
+        return self.open(self.locate(key, stage))
+
+    def find(self, step: Step) -> Artifact | None:
+        try:
+            return self.open(self.path_of(step))
+        except DamagedError:
+            return None
+
+    def lock(self, key: str) -> "BaseFileLock":
+        from filelock import FileLock  # slow to import, and a rerun with nothing to do needs no lock
+
+        (self.root / "locks").mkdir(parents=True, exist_ok=True)
+        return FileLock(self.root / "locks" / f"{key}.lock")
+
+    def ensure(self, step: Step | Artifact) -> Artifact:
+        """The step's artifact, built first if need be, as are the inputs that this takes."""
+        if isinstance(step, Artifact):
+            return step
+        artifact = self.find(step)
+        if artifact is None:
+            inputs = {name: self.ensure(needed) for name, needed in step.inputs.items()}
+            with self.lock(step.key):
+                artifact = self.find(step) or self._build(step, inputs)
+        if step.key not in self._announced:
+            self._announced.add(step.key)
+            log.info("%s: up to date (%s)", step.title, step.key)
+        return artifact
+
+    def _build(self, step: Step, inputs: dict[str, Artifact]) -> Artifact:
+        final = self.path_of(step)
+        aside = final.with_suffix(PARTIAL)
+        log.info("%s: %s", step.title, "resuming" if aside.exists() else "building")
+        started = time.monotonic()
+        if not (aside / SCRATCH).exists():
+            shutil.rmtree(aside, ignore_errors=True)
+        aside.mkdir(parents=True, exist_ok=True)
+        try:
+            info = step.build(Job(aside, inputs, lambda wanted: self._siblings(step, wanted)))
+        except CaiaError:
+            if not (aside / SCRATCH).exists():  # work that can be resumed is worth keeping
+                shutil.rmtree(aside)
+            raise
+        shutil.rmtree(aside / SCRATCH, ignore_errors=True)
+        manifest = _describe(step, aside, info)
+        write_json(aside / MANIFEST, manifest.model_dump())
+        shutil.rmtree(final, ignore_errors=True)  # a damaged one
+        aside.rename(final)
+        for name, digest in manifest.files.items():
+            self.digests.remember(f"{final}/{name}", digest, (final / name).stat())
+        self.digests.save()
+        self.built.add(step.key)
+        self._announced.add(step.key)
+        log.info("%s: built in %.1f s (%s)", step.title, time.monotonic() - started, step.key)
+        return Artifact(final, manifest)
+
+    def _siblings(self, step: Step, wanted: Callable[[Manifest], bool]) -> list[Artifact]:
+        siblings = []
+        for path in self.folders(step.stage):
+            try:
+                manifest = self.manifest(path)
+                if manifest.stage_version == step.version and wanted(manifest):
+                    siblings.append(self.open(path))
+            except CaiaError:
+                continue
+        return siblings
+
+
+@cache
+def _version(distribution: str) -> str:
+    from importlib.metadata import distributions
+
+    return next((found.version for found in distributions(name=distribution)), "unknown")
+
+
+def _describe(step: Step, folder: Path, info: dict[str, Any]) -> Manifest:
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return Manifest(
+        format_version=FORMAT_VERSION,
+        stage=step.stage,
+        stage_version=step.version,
+        key=step.key,
+        label=step.label,
+        created=datetime.now(UTC).isoformat(timespec="seconds"),
+        settings=dict(step.settings),
+        inputs=step.input_keys,
+        info=info,
+        libraries={name: _version(name) for module, name in LIBRARIES.items() if module in sys.modules},
+        sources=dict(step.sources),
+        files={path.relative_to(folder).as_posix(): digest_of_file(path) for path in files},
+    )
