@@ -1,0 +1,50 @@
+import shutil
+
+import pytest
+from helpers import TINY, Project
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def _no_outside_settings(monkeypatch):
+    monkeypatch.delenv("CAIA_WORKSPACE", raising=False)
+
+
+@pytest.fixture
+def empty(tmp_path):
+    yield Project(tmp_path / "my étude")
+    shutil.rmtree(tmp_path)  # recordings are large
+
+
+@pytest.fixture(scope="session")
+def simulated(tmp_path_factory):
+    """The folder of one tiny data set in any layout. Tests must not change it."""
+    root = tmp_path_factory.mktemp("layouts")
+
+    def in_layout(layout):
+        subjects = 3 if layout == "nice" else 1
+        Project(root).ok("simulate things-eeg", layout, "--layout", layout, "--subjects", subjects, TINY)
+        return root / layout
+
+    yield in_layout
+    shutil.rmtree(root)
+
+
+@pytest.fixture(scope="session")
+def _trained_once(simulated, tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("trained")).with_data(simulated("nice"))
+    project.ok("preprocess things-eeg")
+    project.ok("saliency --backend fine-grained")
+    project.ok("train --subject 3 --epochs 2")
+    project.ok("eval --topk 1 5")
+    return project
+
+
+@pytest.fixture
+def trained(_trained_once, empty):
+    """A private copy of a project on which the four main commands have run."""
+    shutil.copytree(_trained_once.root, empty.root, dirs_exist_ok=True)
+    return empty

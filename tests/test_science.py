@@ -1,0 +1,62 @@
+"""The whole method at the simulator's default size and noise level, with the real CLIP weights."""
+
+import shutil
+
+import pytest
+from helpers import Project
+from scipy import stats
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("demo"))
+    yield project, project.json("demo")
+    shutil.rmtree(project.root)
+
+
+@pytest.fixture
+def lab(demo, empty):
+    """A project that starts with the demo's features, as every simulation here draws the same scenes."""
+    for stage in ("saliency", "features"):
+        shutil.copytree(demo[0].root / "caia-demo/demo-workspace/artifacts" / stage, empty.workspace / "artifacts" / stage)
+    return empty
+
+
+def test_the_demo_runs_every_stage_in_its_own_folder(demo):
+    project, report = demo
+    stages = [artifact["stage"] for artifact in report["built"]]
+    assert stages == ["epochs", "pictures", "saliency", "features", "model", "scores", "bands"]
+    assert report["results"][0]["simulated"] and report["results"][0]["top5_p"] < 0.001
+    assert [path.name for path in project.root.iterdir()] == ["caia-demo"]
+    assert project.builds("demo") == []
+
+
+def test_the_default_model_beats_chance_on_three_seeds(lab):
+    lab.ok("simulate things-eeg data/things-eeg --layout ubp")
+    for seed in (1, 2, 3):
+        assert "features" not in lab.builds("train --subject", seed, "--seed", seed)
+        (result,) = lab.json("eval")["results"]
+        for k in (1, 5):
+            hits = round(result[f"top{k}"] * 50)
+            assert stats.binomtest(hits, 50, k / 50, alternative="greater").pvalue < 0.001
+
+
+def test_pure_noise_scores_chance(lab):
+    lab.ok("simulate things-eeg data/things-eeg --layout ubp --snr 0 --test-showings 2")
+    results = []
+    for options in ("", "--loso --epochs 5", "--no-attention --no-bands --no-boundary --epochs 10"):
+        lab.ok("train", options)
+        results += lab.json("eval")["results"]
+    for group in [*([result] for result in results), results[:3]]:
+        for k in (1, 5):
+            low, high = stats.binom.interval(0.999, 50 * len(group), k / 50)
+            assert low <= round(sum(result[f"top{k}"] * 50 for result in group)) <= high
+
+
+@pytest.mark.parametrize("band", ["alpha", "beta", "gamma"])
+def test_a_planted_band_has_the_top_information(lab, band):
+    lab.ok("simulate things-eeg data/things-eeg --layout ubp --test-showings 1 --band", band)
+    lab.ok("train --epochs 3")
+    for run in lab.json("export-bands")["runs"]:
+        best = max(run["bands"], key=lambda each: each["information"])
+        assert best["name"] == band and best["information"] > 0.6
