@@ -26,8 +26,9 @@ def simulate(
     settings = SimulationSettings.checked({"dataset": dataset, **options})
     summary = simulate(folder, settings)
     sentence = (
-        f"{folder} {'now holds' if summary['written'] else 'is up to date, with'} {settings.subjects} simulated "
-        f"subjects in the {settings.layout} layout: {summary['train_images']} training and {summary['test_images']} test pictures."
+        f"{folder} {'now holds' if summary['written'] else 'is up to date, with'} simulated data in the "
+        f"{settings.layout} layout. Subjects: {settings.subjects}. "
+        f"Pictures: {summary['train_images']} training, {summary['test_images']} test."
     )
     typer.echo(as_json({"path": str(folder), **summary}) if json else sentence)
     note(f"next: caia preprocess {settings.dataset} --source {shlex.quote(str(folder))}")

@@ -18,12 +18,12 @@ if TYPE_CHECKING:
 
 def _columns(model: "Artifact") -> dict[str, object]:
     info = model.info
-    label = ", simulated" if info["simulated"] else ""
     return {
-        "subject": info["subject"],
+        "subject": info["subject"] + (" (simulated)" if info["simulated"] else ""),
         "split": info["split"],
         "best epoch": f"{info['best']['epoch']} of {len(info['history'])}",
-        "validation top-1": f"{info['best']['validation_top1']:.1%} ({len(info['validation_concepts'])} concepts{label})",
+        "validation top-1": f"{info['best']['validation_top1']:.1%}",
+        "held-out concepts": len(info["validation_concepts"]),
     }
 
 

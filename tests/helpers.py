@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import pywt
 import zarr
 from typer.testing import CliRunner
 
@@ -111,3 +112,12 @@ def edited(path):
 
 def first(folder, pattern):
     return min(folder.rglob(pattern))
+
+
+def pywavelets_impulse_response(family, scale, reach):
+    """PyWavelets' transform of an impulse, over lags -reach..reach."""
+    wavelet = pywt.ContinuousWavelet("cmor0.32-0.95493" if family == "morlet" else family)
+    lags = np.arange(-reach, reach + 1)
+    response = pywt.cwt((lags == 0).astype(float), [scale], wavelet, precision=20)[0][0].real
+    # It differences the wavelet's integral, which leaves a spike at the end unless the mean is zero.
+    return response * (np.abs(lags) < 0.9 * wavelet.upper_bound * scale)

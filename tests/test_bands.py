@@ -3,31 +3,21 @@ import json
 
 import numpy as np
 import pytest
-import pywt
-from helpers import first
+from helpers import first, pywavelets_impulse_response
 from PIL import Image
 
-from stages.model.wavelets import PAPER_MORLET
 
-
-def pywavelets_gain(scale, frequencies, rate, wavelet):
-    """What PyWavelets' transform does to sine waves, worked at ten times the rate to be exact."""
-    sines = np.sin(2 * np.pi * np.array(frequencies)[:, None] * np.arange(40 * rate) / (10 * rate))
-    filtered = pywt.cwt(sines, [10 * scale], wavelet, method="fft", precision=16)[0][0].real
-    return np.abs(filtered[:, 10 * rate : 30 * rate]).max(1)
-
-
-@pytest.mark.parametrize(("option", "wavelet"), [("morlet", PAPER_MORLET), ("mexh", "mexh")])
-def test_peaks_and_half_power_edges_agree_with_pywavelets(trained, option, wavelet):
-    trained.ok("train --subject 3 --epochs 3 --learning-rate 0.02 --wavelet", option)
+@pytest.mark.parametrize("wavelet", ["morlet", "mexh"])
+def test_peaks_and_half_power_edges_agree_with_pywavelets(trained, wavelet):
+    trained.ok("train --subject 3 --epochs 3 --learning-rate 0.02 --wavelet", wavelet)
     bands = trained.json("export-bands")["bands"]
     assert abs(bands[2]["peak_hz"] - 10.5) > 0.05, "the scales have moved, so these are measurements"
     for band in bands[2:4]:
-        peak = band["peak_hz"]
-        frequencies = [peak, band["low_hz"], band["high_hz"], 0.95 * peak, 1.05 * peak]
-        gains = pywavelets_gain(band["scale"], frequencies, 250, wavelet)
-        assert gains[1:3] / gains[0] == pytest.approx([0.5**0.5] * 2, abs=0.01)
-        assert gains.argmax() == 0
+        finely = pywavelets_impulse_response(wavelet, 10 * band["scale"], 2500)  # at ten times the rate
+        gain, frequencies = np.abs(np.fft.rfft(finely, 250_000)), np.fft.rfftfreq(250_000, 1 / 2500)
+        passed = frequencies[gain >= gain.max() / 2**0.5]
+        expected = [frequencies[gain.argmax()], passed.min(), passed.max()]
+        assert [band["peak_hz"], band["low_hz"], band["high_hz"]] == pytest.approx(expected, abs=0.05)
 
 
 def test_bands_keep_their_frequencies_at_100_hz(trained, simulated):

@@ -15,7 +15,12 @@ def tower():
 
 @pytest.mark.parametrize(
     ("options", "stages", "grid", "lowest"),
-    [("", 3, 4, 0.999), ("--layer 2 --grid 3 --precision float32", 2, 3, 0.999999), ("--layer final", 5, 1, 0.999)],
+    [
+        ("", 3, 4, 0.999),
+        ("--layer 2 --grid 3 --precision float32", 2, 3, 0.999999),
+        ("--layer stage4", 4, 4, 0.999),
+        ("--layer final", 5, 1, 0.999),
+    ],
 )
 def test_features_match_plain_open_clip(trained, tower, options, stages, grid, lowest):
     made = trained.made("features", options)

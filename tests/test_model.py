@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
-import pywt
 import torch
+from helpers import pywavelets_impulse_response
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import Ridge as PlainRidge
@@ -11,7 +11,6 @@ from stages.model.bands import WaveletBands, filter_matrix
 from stages.model.decoder import Architecture, Decoder
 from stages.model.losses import BoundaryLoss, contrastive_loss
 from stages.model.ridge import RELATIVE_PENALTIES, Ridge
-from stages.model.wavelets import PAPER_MORLET
 from stages.train.loop import Objective
 from stages.train.settings import TrainSettings
 
@@ -77,17 +76,13 @@ def test_the_default_wavelet_is_the_authors_morlet():
     np.testing.assert_allclose(taps / taps.max(1, keepdims=True), expected, atol=2e-4)
 
 
-@pytest.mark.parametrize("family", ["morlet", "morl", "mexh", "gaus1"])
+@pytest.mark.parametrize("family", ["morlet", "morl", "mexh", "gaus1", "cmor1.5-1.0"])
 def test_each_band_filters_as_pywavelets_does(family):
-    rate, name = 1000, PAPER_MORLET if family == "morlet" else family
-    bands = WaveletBands(3000, rate, family)
-    signal = np.random.default_rng(0).normal(size=3000)
-    ours = torch.tensor(signal, dtype=torch.float32) @ filter_matrix(bands.taps().detach())
-    theirs = pywt.cwt(signal, bands.scales().detach().numpy(), name, precision=16)[0].real
-    for band, expected in zip(ours.numpy(), theirs, strict=True):
-        # PyWavelets integrates between samples, which moves its output by up to half a sample.
-        shifted = [expected[1:], (expected[1:] + expected[:-1]) / 2]
-        assert max(np.corrcoef(band[:-1], candidate)[0, 1] for candidate in [expected[:-1], *shifted]) > 0.999
+    bands = WaveletBands(4001, 4000.0, family)
+    impulse = torch.zeros(4001).index_fill(0, torch.tensor(2000), 1)
+    ours = impulse @ filter_matrix(bands.taps().detach())
+    for band, scale in zip(ours.numpy(), bands.scales().tolist(), strict=True):
+        assert np.corrcoef(band, pywavelets_impulse_response(family, scale, 2000))[0, 1] > 0.999
 
 
 def test_the_filter_is_the_weighted_sum_of_its_bands_and_all_of_it_learns():

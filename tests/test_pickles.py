@@ -33,7 +33,7 @@ every_writer = pytest.mark.parametrize("write", WRITERS.values(), ids=WRITERS)
 @given(
     values=npst.arrays(st.sampled_from(["<f8", ">f4", "<f2", "<i8", "<U7"]), npst.array_shapes(max_dims=4)),
     large=st.booleans(),
-    arrange=st.sampled_from([np.asarray, np.asfortranarray, np.flipud, lambda a: a.swapaxes(0, 1)]),
+    arrange=st.sampled_from([np.asarray, np.asfortranarray, np.flipud, lambda a: np.moveaxis(a, 0, -1)]),
 )
 def test_arrays_come_back_as_written(tmp_path_factory, write, values, large, arrange):
     values = arrange(np.stack([values] * (1 + large * 70_000 // values.nbytes)))

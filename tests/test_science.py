@@ -18,7 +18,9 @@ def demo(tmp_path_factory):
 def lab(demo, empty):
     """A project that starts with the demo's features, as every simulation here draws the same scenes."""
     for stage in ("saliency", "features"):
-        shutil.copytree(demo[0].root / "caia-demo/demo-workspace/artifacts" / stage, empty.workspace / "artifacts" / stage)
+        shutil.copytree(
+            demo[0].root / "caia-demo/demo-workspace/artifacts" / stage, empty.workspace / "artifacts" / stage
+        )
     return empty
 
 

@@ -13,7 +13,7 @@ import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, ClassVar
+from typing import IO, Any, ClassVar, Literal
 
 import numpy as np
 
@@ -40,12 +40,20 @@ class _Span:
 class StoredArray:
     """An array that stays in its file. Indexing copies just that part into memory."""
 
-    shape: tuple[int, ...]
-    dtype: np.dtype
+    def __init__(self) -> None:
+        self.fill(b"", _Dtype("f8"), (0,), "C")
 
-    def fill(self, content: Any, dtype: "_Dtype", shape: tuple[int, ...], order: Any) -> "StoredArray":
-        self.shape, self.dtype, self._content, self._order = tuple(shape), dtype.value, content, order
-        items = math.prod(int(length) for length in shape)
+    def fill(
+        self, content: Any, dtype: "_Dtype", shape: tuple[int, ...], order: str, axes: tuple[int, ...] | None = None
+    ) -> "StoredArray":
+        """`axes` reorders an array that was stored as it lay in memory."""
+        self._axes = tuple(range(len(shape))) if axes is None else tuple(axes)
+        if sorted(self._axes) != list(range(len(shape))) or not all(type(length) is int for length in shape):
+            raise ValueError("an array is malformed")
+        self._stored_shape, self._content = tuple(shape), content
+        self._order: Literal["C", "F"] = "F" if order == "F" else "C"
+        self.shape, self.dtype = tuple(shape[axis] for axis in self._axes), dtype.value
+        items = math.prod(shape)
         if self.dtype.hasobject != isinstance(content, list) or min(shape, default=0) < 0:
             raise ValueError("an array is malformed")
         if len(content) != items * (1 if self.dtype.hasobject else self.dtype.itemsize):
@@ -53,16 +61,16 @@ class StoredArray:
         return self
 
     def __getitem__(self, index: Any) -> np.ndarray:
-        content = self._content
+        content, shape = self._content, self._stored_shape
         whole: np.ndarray
         if isinstance(content, _Span):
             # Mapped anew each time, so that pages already used do not pile up in this process.
-            whole = np.memmap(content.path, self.dtype, "r", content.offset, self.shape, self._order)
+            whole = np.memmap(content.path, self.dtype, "r", content.offset, shape, self._order)
         elif isinstance(content, list):
-            whole = np.fromiter(content, object).reshape(self.shape)
+            whole = np.fromiter(content, object).reshape(shape)
         else:
-            whole = np.frombuffer(content, self.dtype).reshape(self.shape, order=self._order)
-        part = np.asarray(whole[index])
+            whole = np.frombuffer(content, self.dtype).reshape(shape, order=self._order)
+        part = np.asarray(whole.transpose(self._axes)[index])
         return part.copy() if np.may_share_memory(part, whole) else part
 
 
@@ -158,8 +166,8 @@ def _seek_pickle(file: IO[bytes]) -> None:
     start = file.read(6)
     file.seek(0)
     if start == b"\x93NUMPY":
-        np.lib.format.read_magic(file)
-        if not np.lib.format.read_array_header_1_0(file)[2].hasobject:
+        (header_length,) = struct.unpack("<8xH", file.read(10))
+        if b"|O" not in file.read(header_length):
             raise ValueError("it is a plain array, not a dictionary with channel names")
     elif start.startswith(b"PK"):
         with zipfile.ZipFile(file) as archive:

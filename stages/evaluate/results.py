@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class Scored:
     def from_file(cls, path: Path) -> "Scored":
         try:
             scores = np.asarray(np.lib.format.open_memmap(path, mode="r"))
-        except (ValueError, EOFError):
+        except (ValueError, EOFError, TokenError):
             raise CaiaError(f"{path} is not a complete .npy array of numbers. Write it with numpy.save.") from None
         if (
             scores.dtype.kind not in "biuf"

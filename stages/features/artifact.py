@@ -9,7 +9,7 @@ from stages.workspace.arrays import open_array, read_rows, row_numbers
 from stages.workspace.artifact import Artifact
 from stages.workspace.rows import IDS
 
-ROWS_PER_READ = 256
+ROWS_PER_READ = 64
 
 
 class Features:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,7 +20,10 @@ from stages.workspace.rows import IDS, fill_rows
 log = logging.getLogger("caia")
 
 
-@cache
+# In bfloat16 these drift to a cosine of 0.99 from float32 on photographs; earlier layers keep 0.9999.
+FLOAT32_LAYERS = ("stage4", "final")
+
+
 def _batch_size(device: torch.device) -> int:
     """Small batches keep a processor's activations in its cache; an accelerator wants many."""
     return max(8, torch.get_num_threads()) if device.type == "cpu" else 64
@@ -35,7 +37,8 @@ def extract(network: RegionFeatures, pictures: np.ndarray, device: torch.device)
 def build_features(job: Job, settings: FeatureSettings, weights_digest: str, device_name: str) -> dict[str, Any]:
     saliency = job.inputs["saliency"]
     device = pick_device(device_name)
-    precision = "bfloat16" if settings.precision == "auto" and has_native_bfloat16(device) else "float32"
+    may_round = settings.precision == "auto" and settings.layer not in FLOAT32_LAYERS
+    precision = "bfloat16" if may_round and has_native_bfloat16(device) else "float32"
     log.info("running %s to %s in %s on %s", settings.backbone, settings.layer, precision, device)
     weights = settings.weights or BACKBONES[settings.backbone].download()
     tower = load_resnet(settings.backbone, weights)

@@ -56,10 +56,12 @@ class RegionFeatures(nn.Module):
     def __init__(self, tower: ModifiedResNet, layer: str, grid: int, dtype: torch.dtype) -> None:
         super().__init__()
         _fold_batch_norms(tower)
-        stem = [tower.conv1, tower.act1, tower.conv2, tower.act2, tower.conv3, tower.act3, tower.avgpool]
         later = [tower.layer1, tower.layer2, tower.layer3, tower.layer4, tower.attnpool]
         depth = LAYERS.index(layer) + 1
-        self.layers = nn.Sequential(*stem, *later[:depth]).to(dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        # A blurred picture's faint detail is lost if the first two convolutions round to bfloat16.
+        self.first = nn.Sequential(tower.conv1, tower.act1, tower.conv2, tower.act2)
+        self.rest = nn.Sequential(tower.conv3, tower.act3, tower.avgpool, *later[:depth]).to(dtype)
+        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.grid, self.dtype = grid, dtype
         self.shape = (1, tower.output_dim) if layer == "final" else (grid**2, later[depth - 1][-1].conv3.out_channels)
         self.register_buffer("mean", 255 * torch.tensor(open_clip.OPENAI_DATASET_MEAN)[:, None, None])
@@ -67,8 +69,8 @@ class RegionFeatures(nn.Module):
 
     @torch.inference_mode()
     def forward(self, pictures: Tensor) -> Tensor:
-        pixels = ((pictures - self.mean) / self.spread).to(self.dtype, memory_format=torch.channels_last)
-        maps = self.layers(pixels).float()
+        pixels = ((pictures - self.mean) / self.spread).contiguous(memory_format=torch.channels_last)
+        maps = self.rest(self.first(pixels).to(self.dtype)).float()
         if maps.ndim == 2:
             return maps[:, None]
         # Adaptive pooling as a matrix, because MPS pools only sizes that divide evenly.

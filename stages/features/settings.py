@@ -19,7 +19,7 @@ class FeatureSettings(Settings):
     )
     grid: int = Field(4, ge=1, le=7, description="Pool the layer to this many regions a side.")
     precision: Annotated[str, one_of(["auto", "float32"])] = Field(
-        "auto", description="'auto' uses bfloat16 where the processor has it; 'float32' never does."
+        "auto", description="'auto' uses bfloat16 up to stage3 where the processor has it; 'float32' never does."
     )
     weights: Path | None = Field(
         None, description="A local OpenCLIP weights file (.safetensors or .bin), instead of the download."

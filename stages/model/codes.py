@@ -1,6 +1,5 @@
 """Reduces a picture's cached features to what fusion needs. Fitted once, on training pictures."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
@@ -56,6 +55,3 @@ class PictureCoder(nn.Module):
         a, b = ((features.float() - self.mean) / self.spread).unbind(1)
         even = (a + b) / 2
         return Codes((even if self.attention else b).mean(1), (a - b) @ self.change_axes, even @ self.look_axes)
-
-    def code_all(self, blocks: Iterable[Tensor]) -> Codes:
-        return Codes(*(torch.cat(parts) for parts in zip(*(self(block) for block in blocks), strict=True)))

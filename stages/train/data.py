@@ -79,4 +79,11 @@ def load_training(inputs: Mapping[str, Artifact], features: Features) -> Trainin
 
 
 def code_pictures(coder: PictureCoder, features: Features, rows: np.ndarray) -> Codes:
-    return coder.code_all(torch.from_numpy(block) for block in features.blocks(rows))
+    # Filled in place: joining the blocks afterwards would double the memory.
+    one = coder(torch.zeros(1, 2, features.regions, features.width))
+    codes, start = Codes(*(torch.empty(len(rows), *part.shape[1:]) for part in one)), 0
+    for block in features.blocks(rows):
+        for whole, part in zip(codes, coder(torch.from_numpy(block)), strict=True):
+            whole[start : start + len(block)] = part
+        start += len(block)
+    return codes
