@@ -61,7 +61,7 @@ class RegionFeatures(nn.Module):
         # A blurred picture's faint detail is lost if the first two convolutions round to bfloat16.
         self.first = nn.Sequential(tower.conv1, tower.act1, tower.conv2, tower.act2)
         self.rest = nn.Sequential(tower.conv3, tower.act3, tower.avgpool, *later[:depth]).to(dtype)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
         self.grid, self.dtype = grid, dtype
         self.shape = (1, tower.output_dim) if layer == "final" else (grid**2, later[depth - 1][-1].conv3.out_channels)
         self.register_buffer("mean", 255 * torch.tensor(open_clip.OPENAI_DATASET_MEAN)[:, None, None])
