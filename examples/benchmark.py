@@ -4,6 +4,7 @@ python examples/benchmark.py [--images 2000] [--only preprocess features trainin
 """
 
 import argparse
+import json
 import statistics
 import subprocess
 import sys
@@ -16,7 +17,9 @@ import zarr
 from baselines import PixelBlend, clip_input, mne_preprocess, open_clip_tower
 from harness import caia, timed
 from tabulate import tabulate
+from typer.testing import CliRunner
 
+from caia_cli.main import app
 from stages.hardware import has_native_bfloat16
 from stages.model.decoder import Architecture, Decoder
 from stages.train.data import TrainingData
@@ -44,7 +47,7 @@ def preprocess(folder):
 
 
 def features(folder):
-    """Our time is the whole command; the baseline's is its forward passes alone, at its best batch size."""
+    """Our time is the whole stage, less imports. The baseline's is its forward passes alone, at its best batch size."""
     pairs = arrays(caia(folder, "saliency"))["pair"]
     pixels, tower = clip_input(pairs[:48].reshape(-1, 3, 224, 224)), open_clip_tower()
     with torch.inference_mode():
@@ -53,7 +56,9 @@ def features(folder):
         maps = [tower.layer3(tower.layer2(tower.layer1(tower.stem(batch)))) for batch in pixels.split(8)]
     exact = torch.nn.functional.adaptive_avg_pool2d(torch.cat(maps), 4).permute(0, 2, 3, 1).flatten(1).double()
     for precision in ["auto", "float32"] if has_native_bfloat16(torch.device("cpu")) else ["float32"]:
-        seconds, report = timed(caia, folder, "features", "--device", "cpu", "--precision", precision)
+        words = ["features", "--device", "cpu", "--precision", precision, "--json"]
+        seconds, done = timed(CliRunner().invoke, app, [*words, "--workspace", str(folder / "caia-workspace")])
+        report = json.loads(done.stdout)
         found = torch.from_numpy(arrays(report)["features"][:48]).double().reshape(len(exact), -1)
         yield row(
             f"features, {report['artifacts'][0]['precision']}",

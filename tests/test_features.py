@@ -62,3 +62,11 @@ def test_local_weights_need_no_network_and_other_files_are_refused(trained, monk
 def test_bfloat16_is_used_only_where_it_is_native(trained, monkeypatch):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True, "avx512_bf16": False})
     assert manifest(trained.made("features --layer 1 --device cpu"))["info"]["precision"] == "float32"
+
+
+def test_the_kernels_for_other_processors_give_the_same_features(trained, monkeypatch):
+    command = "features --layer 2 --precision float32 --device cpu"
+    fused = array(trained.made(command), "features")
+    trained.ok("clean --all --models --yes")
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"neon": True})
+    np.testing.assert_allclose(array(trained.made(command), "features"), fused, rtol=2e-3, atol=1e-4)

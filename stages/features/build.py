@@ -26,7 +26,7 @@ FLOAT32_LAYERS = ("stage4", "final")
 
 def _batch_size(device: torch.device) -> int:
     """Small batches keep a processor's activations in its cache; an accelerator wants many."""
-    return max(8, torch.get_num_threads()) if device.type == "cpu" else 64
+    return 2 * max(2, torch.get_num_threads()) if device.type == "cpu" else 64
 
 
 def extract(network: RegionFeatures, pictures: np.ndarray, device: torch.device) -> np.ndarray:

@@ -1,7 +1,6 @@
 """OpenCLIP's ResNet, cut at one layer and tuned for inference."""
 
 import pickle
-from itertools import pairwise
 from pathlib import Path
 
 import open_clip
@@ -10,9 +9,9 @@ from open_clip.modified_resnet import ModifiedResNet
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from stages.errors import CaiaError
+from stages.features.folded import Block, Convolution
 from stages.features.settings import LAYERS
 
 
@@ -36,34 +35,23 @@ def load_resnet(backbone: str, weights: Path) -> ModifiedResNet:
     return tower.float().eval().requires_grad_(False)
 
 
-def _fold_batch_norms(module: nn.Module) -> None:
-    """In this network every batch norm is registered right after its convolution."""
-    children = list(module.named_children())
-    for (name, layer), (next_name, following) in pairwise(children):
-        if isinstance(layer, nn.Conv2d) and isinstance(following, nn.BatchNorm2d):
-            setattr(module, name, fuse_conv_bn_eval(layer, following))
-            setattr(module, next_name, nn.Identity())
-    for _, child in children:
-        _fold_batch_norms(child)
-
-
 class RegionFeatures(nn.Module):
-    """Bytes (pictures, 3, 224, 224) to (pictures, regions, width). It takes over the tower's layers."""
+    """Bytes (pictures, 3, 224, 224) to (pictures, regions, width)."""
 
     mean: Tensor
     spread: Tensor
 
     def __init__(self, tower: ModifiedResNet, layer: str, grid: int, dtype: torch.dtype) -> None:
         super().__init__()
-        _fold_batch_norms(tower)
-        later = [tower.layer1, tower.layer2, tower.layer3, tower.layer4, tower.attnpool]
-        depth = LAYERS.index(layer) + 1
+        stages = [tower.layer1, tower.layer2, tower.layer3, tower.layer4][: LAYERS.index(layer) + 1]
+        blocks = [Block(block) for stage in stages for block in stage]
+        head = [tower.attnpool] if layer == "final" else []
         # A blurred picture's faint detail is lost if the first two convolutions round to bfloat16.
-        self.first = nn.Sequential(tower.conv1, tower.act1, tower.conv2, tower.act2)
-        self.rest = nn.Sequential(tower.conv3, tower.act3, tower.avgpool, *later[:depth]).to(dtype)
+        self.first = nn.Sequential(Convolution(tower.conv1, tower.bn1), Convolution(tower.conv2, tower.bn2))
+        self.rest = nn.Sequential(Convolution(tower.conv3, tower.bn3), tower.avgpool, *blocks, *head).to(dtype)
         self.to(memory_format=torch.channels_last)
         self.grid, self.dtype = grid, dtype
-        self.shape = (1, tower.output_dim) if layer == "final" else (grid**2, later[depth - 1][-1].conv3.out_channels)
+        self.shape = (1, tower.output_dim) if head else (grid**2, stages[-1][-1].conv3.out_channels)
         self.register_buffer("mean", 255 * torch.tensor(open_clip.OPENAI_DATASET_MEAN)[:, None, None])
         self.register_buffer("spread", 255 * torch.tensor(open_clip.OPENAI_DATASET_STD)[:, None, None])
 
