@@ -10,13 +10,17 @@ from caia_cli.status import entry_table, listed
 def clean(
     yes: Annotated[bool, typer.Option("--yes", help="Delete. Without this, only list.")] = False,
     models: Annotated[bool, typer.Option("--models", help="Take trained models too.")] = False,
+    orphans: Annotated[
+        bool, typer.Option("--orphans", help="Take artifacts whose source files are gone, too.")
+    ] = False,
     everything: Annotated[bool, typer.Option("--all", help="Take current artifacts too.")] = False,
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
     """List the artifacts that are no longer needed, and with --yes delete them.
 
-    Trained models stay, with the inputs that scoring them needs, unless you give --models.
+    Trained models stay, with the inputs that scoring them needs, unless you give --models. So does whatever
+    cannot be rebuilt because its source files are gone, unless you give --orphans.
 
     Example: caia clean --yes
     """
@@ -24,7 +28,7 @@ def clean(
     from stages.workspace.survey import remove
 
     with opened(folder) as (workspace, choices):
-        entries = removable(take_stock(workspace, choices), everything, models)
+        entries = removable(take_stock(workspace, choices), everything, models, orphans)
         if not json:
             typer.echo(entry_table(entries) if entries else "Nothing to clean.")
         deleted = [entry for entry in entries if yes and remove(workspace, entry)]

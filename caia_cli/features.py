@@ -31,9 +31,7 @@ def features(
         plan = Plan(workspace, choices, device.value)
         step = plan.features
         note_choices(saliency=plan.saliency_settings)
-        made = workspace.ensure(step)
-        workspace.ensure(plan.pictures)
-        choices.save()
+        (made,) = plan.carry_out([step])
         columns = {
             "pictures": made.info["pictures"],
             **made.manifest.settings,

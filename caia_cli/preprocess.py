@@ -35,7 +35,5 @@ def preprocess(
     with opened(folder) as (workspace, choices):
         choices.choose("preprocess", {"dataset": dataset, **options})
         plan = Plan(workspace, choices)
-        made = [workspace.ensure(step) for step in plan.all_epochs()]
-        workspace.ensure(plan.pictures)
-        choices.save()
+        made = plan.carry_out(plan.all_epochs())
         show_artifacts(workspace, [(epochs, _columns(epochs)) for epochs in made], json, "caia saliency")

@@ -18,9 +18,8 @@ def bring_up_to_date(plan: "Plan") -> tuple[dict[str, Any], list["Artifact"]]:
     from stages.pipeline.plan import after_training
 
     workspace = plan.workspace
-    made = [workspace.ensure(step) for step in plan.everything()]
+    made = plan.carry_out(plan.everything())
     models = [artifact for artifact in made if artifact.manifest.stage == "model"]
-    plan.choices.save(models=[model.key for model in models])
     made += [workspace.ensure(step) for model in models for step in after_training(workspace, model)]
     scored = [Scored.from_artifact(artifact) for artifact in made if artifact.manifest.stage == "scores"]
     built = [

@@ -16,8 +16,6 @@ def saliency(options: dict[str, Any], folder: WorkspaceOption = DEFAULT_WORKSPAC
     with opened(folder) as (workspace, choices):
         choices.choose("saliency", options)
         plan = Plan(workspace, choices)
-        made = workspace.ensure(plan.saliency)
-        workspace.ensure(plan.pictures)
-        choices.save()
+        (made,) = plan.carry_out([plan.saliency])
         columns = {"pictures": made.info["pictures"], **made.manifest.settings}
         show_artifacts(workspace, [(made, columns)], json, "caia train")

@@ -49,6 +49,5 @@ def train(
             saliency=plan.saliency_settings,
             features=plan.feature_settings,
         )
-        models = [workspace.ensure(step) for step in steps]
-        choices.save(models=[model.key for model in models])
+        models = plan.carry_out(steps)
         show_artifacts(workspace, [(model, _columns(model)) for model in models], json, "caia eval --topk 1 5")

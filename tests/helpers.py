@@ -61,10 +61,14 @@ class Project:
         log = self.ok(*parts).stderr.splitlines()
         return sorted(line.split()[0].rstrip(":") for line in log if ": built in" in line)
 
+    def choices(self):
+        path = self.workspace / "choices.json"
+        stored = json.loads(path.read_text()) if path.exists() else {}
+        return stored.get("options", {}), stored.get("models", [])
+
     def fails(self, *parts):
         """The one-line error of a command that must fail and leave nothing half-written."""
-        choices = self.workspace / "choices.json"
-        before = choices.exists() and choices.read_bytes()
+        before = self.choices()
         result = self.run(*parts)
         assert result.exit_code == 1, result.output
         assert result.stdout == ""
@@ -72,7 +76,7 @@ class Project:
             result.stderr.splitlines()[-1]
         ]
         assert not [folder for folder in self.folders() if folder.suffix]
-        assert before == (choices.exists() and choices.read_bytes())
+        assert self.choices() == before
         return result.stderr.splitlines()[-1]
 
     def start(self, *parts, python=()):

@@ -112,6 +112,8 @@ def test_a_broken_picture_is_named(trained):
         ("train --epochs 0", "greater than 0"),
         ("train --wavelet db4", "continuous PyWavelets name"),
         ("train --subject 3 --learning-rate 1e30", "not finite"),
+        ("train --subject 3 --epochs 3 --learning-rate 1000", "lower learning rate"),
+        ("eval --csv data", ": data. "),
         ("eval --subject 1", "Run 'caia train --subject sub-01'"),
         ("eval --topk 0", "whole numbers from 1 up"),
         ("eval --run ffffff", "no model with key"),

@@ -190,3 +190,12 @@ def test_a_flat_channel_stays_zero_and_spoils_no_other(empty, simulated):
     epochs = array(empty.made("preprocess things-eeg --channels Oz O1"), "train_epochs")
     assert np.abs(epochs[:, 0]).max() < 1e-6
     assert 0.2 < epochs[:, 1].std() < 2
+
+
+def test_pictures_unpacked_one_folder_too_deep_are_found(empty, simulated):
+    before = empty.with_data(simulated("authors-17")).made("preprocess things-eeg")
+    folder = first(empty.data, "training_images")
+    inner = folder.rename(empty.root / folder.name)
+    folder.mkdir()
+    inner.rename(folder / folder.name)
+    assert empty.made("preprocess things-eeg") == before

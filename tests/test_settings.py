@@ -21,6 +21,13 @@ def test_a_preset_holds_for_its_own_run_and_yields_to_the_file(trained):
     assert window("") == [0, 0.248]
     (trained.root / "caia.toml").write_text("[preprocess]\ntmax = 0.5")
     assert window("--preset full-second") == [0, 0.5]
+    assert "caia.toml overrides tmax" in trained.ok("run").stderr
+
+
+def test_a_source_added_to_the_file_replaces_the_default_one(trained, simulated):
+    (trained.root / "caia.toml").write_text(f"[preprocess]\nsource = '{simulated('ubp')}'")
+    trained.ok("train --epochs 1")
+    assert trained.json("eval")["results"][0]["release"] == "ubp"
 
 
 def test_editing_the_file_makes_results_stale(trained):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import SHARED, TINY, array, first, needs_shared
+from helpers import SHARED, TINY, array, edited, first, needs_shared
 from PIL import Image
 from scipy import signal
 
@@ -130,3 +130,17 @@ def test_the_default_noise_level_is_no_kinder_than_the_real_excerpt(empty):
     ours = [odd_against_even(np.load(f, allow_pickle=True).item()["preprocessed_eeg_data"].mean(2)) for f in files]
     real = odd_against_even(np.load(SHARED / "things-eeg2/sub-01_test_channel_mean.npy"))
     assert real - 0.04 < np.mean(ours) < real + 0.01
+
+
+def test_the_label_lasts_until_every_simulated_file_is_replaced(empty):
+    command = f"{SIMULATE} data/things-eeg --layout authors-17"
+    empty.ok(command)
+    for path in empty.data.rglob("preprocessed*.npy"):
+        with edited(path) as content:
+            content["preprocessed_eeg_data"] += 1
+    assert empty.json("preprocess things-eeg")["artifacts"][0]["simulated"]
+    for path in empty.data.rglob("*.jpg"):
+        Image.new("RGB", (9, 9)).save(path)
+    assert not empty.json("preprocess things-eeg")["artifacts"][0]["simulated"]
+    first(empty.data, "preprocessed*.npy").unlink()
+    assert "not empty" in empty.fails(command)

@@ -34,10 +34,11 @@ def test_the_same_seed_gives_the_same_weights_and_another_does_not(trained):
 
 
 def test_a_killed_run_resumes_to_the_same_result(trained):
-    command = "train --subject 3 --epochs 300 --learning-rate 1e-5"
+    command = "train --subject 3 --epochs 400 --learning-rate 1e-5"
     trained.kill_once_there("artifacts/model/*.partial/resume/checkpoint.safetensors", command)
     assert "partial" in [entry["state"] for entry in trained.json("status")["artifacts"]]
-    assert int(re.search(r"from epoch (\d+)", trained.ok(command).stderr)[1]) > 1
+    assert "unfinished" in trained.run("eval").stderr
+    assert int(re.search(r"from epoch (\d+)", trained.ok("run").stderr)[1]) > 1
     resumed = trained.made(command)
     found = weights(resumed), manifest(resumed)["info"]
     trained.ok(TRAIN)

@@ -62,6 +62,7 @@ def test_eval_follows_the_models_inputs_not_the_current_choices(trained):
     shutil.rmtree(first(trained.workspace, "artifacts/scores/*"))
     trained.ok("preprocess things-eeg --tmax 0.4")
     assert trained.json("eval") == before
+    assert "choices have changed" in trained.ok("eval").stderr
     assert stale(trained)["epochs"] == "tmax was 0.25, now 0.4"
 
 
@@ -123,8 +124,40 @@ def test_training_goes_on_without_the_source_files(trained):
 
 def test_subjects_can_be_preprocessed_and_deleted_one_by_one(trained):
     shutil.rmtree(first(trained.data, "sub-01"))
-    trained.ok("preprocess things-eeg --subject 1 2 3")
+    trained.ok("preprocess things-eeg")
     assert trained.json(TRAIN, "--loso")["artifacts"][0]["trained_on"] == ["sub-01", "sub-02"]
+    assert "leaving out sub-01" in trained.ok("preprocess things-eeg --tmax 0.4").stderr
+
+
+def test_clean_keeps_what_cannot_be_rebuilt_unless_told(trained):
+    def left():
+        return sorted(f"{entry['stage']} {entry['label']}".strip() for entry in states(trained).values())
+
+    shutil.rmtree(first(trained.data, "sub-01"))
+    shutil.rmtree(trained.data / "images")
+    trained.ok("clean --all --models --yes")
+    assert left() == ["epochs sub-01", "features", "pictures", "saliency"]
+    trained.ok("clean --all --orphans --yes")
+    assert left() == []
+
+
+def test_a_workspace_copied_alone_keeps_the_settings_of_its_file(trained):
+    (trained.root / "caia.toml").write_text("[preprocess]\ntmax = 0.5")
+    trained.ok("preprocess things-eeg")
+    cluster = Project(trained.root / "cluster")
+    shutil.copytree(trained.workspace, cluster.workspace)
+    for seed in (1, 2):
+        assert cluster.builds(TRAIN, "--seed", seed) == ["model"]
+        assert cluster.json("eval")["results"][0]["window"] == [0, 0.5]
+    (trained.root / "caia.toml").unlink()
+    assert trained.builds(TRAIN) == []
+
+
+def test_a_change_is_noticed_after_the_data_have_moved(trained):
+    moved = trained.data.rename(trained.root / "moved")
+    assert trained.builds("preprocess things-eeg --source moved") + trained.builds("eval") == []
+    shutil.copy(first(moved, "sub-01/*test.npy"), first(moved, "sub-03/*test.npy"))
+    assert "sub-03/preprocessed_eeg_test.npy changed" in trained.fails("eval")
 
 
 def test_the_workspace_can_be_named_in_every_way_from_anywhere(trained, monkeypatch):

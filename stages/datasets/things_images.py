@@ -66,6 +66,8 @@ class ThingsImages:
         self._listed: dict[Split, list[str]] = {}
         self.files: dict[str, str] = {}
         for split, folder in folders.items():
+            if (folder / folder.name).is_dir():  # Windows unpacks an archive into a folder of its name
+                folder /= folder.name
             concepts = sorted(entry.name for entry in os.scandir(folder) if entry.is_dir() and entry.name[0] != ".")
             self._listed[split] = [
                 f"{concept}/{name}"

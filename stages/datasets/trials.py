@@ -13,7 +13,6 @@ from stages.errors import CaiaError
 Split = Literal["train", "test"]
 SPLITS: tuple[Split, Split] = ("train", "test")
 
-SIMULATED_MARK = "SIMULATED.json"
 QUOTA_SEED = 20200220  # the seed of THINGS-EEG2's authors, so that the same extra trials are dropped
 
 

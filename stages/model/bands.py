@@ -42,7 +42,7 @@ class WaveletBands(nn.Module):
         """(bands, lags). The mother is interpolated linearly, so gradients reach the scales."""
         scales, last = self.scales()[:, None], len(self.mother) - 1
         position = (self.lags / scales / self.reach + 1) / 2 * last
-        below = position.detach().floor().clamp(0, last - 1).long()
+        below = position.detach().nan_to_num().floor().clamp(0, last - 1).long()
         values = torch.lerp(self.mother[below], self.mother[below + 1], position - below)
         return values * ((position >= 0) & (position <= last)) / scales
 

@@ -1,5 +1,6 @@
 """The current choice of settings for each stage, kept in the workspace."""
 
+import logging
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -16,6 +17,8 @@ from stages.train.settings import PRESETS, TrainSettings
 from stages.workspace.artifact import FORMAT_VERSION
 from stages.workspace.files import read_json, write_json
 from stages.workspace.store import Workspace
+
+log = logging.getLogger("caia")
 
 SECTIONS: dict[str, type[Settings]] = {
     "preprocess": PreprocessSettings,
@@ -34,7 +37,6 @@ class Seen(BaseModel):
     """What the sources held when last read, so that work can go on once they are gone."""
 
     source: str = ""
-    subjects: list[str] = []
     recordings: dict[str, dict[str, str]] = {}
     picture_names: str = ""
     pictures: str = ""
@@ -45,7 +47,10 @@ class Record(BaseModel):
     """choices.json. Paths near the workspace are relative, so a project folder can move as a whole."""
 
     format_version: int = FORMAT_VERSION
+    workspace: str = ""
     config: str | None = None
+    config_values: dict[str, Values] = {}  # for a workspace that is copied without its caia.toml
+    default_source: str | None = None  # so that ./data keeps meaning the same folder from anywhere
     options: dict[str, Values] = {}
     seen: Seen = Seen()
     models: list[str] = []
@@ -82,9 +87,16 @@ class Choices:
         self._options = {stage: self.absolute(values) for stage, values in self.record.options.items()}
         self.chosen_now: list[str] = []
         # A command run from another folder must not lose the settings that made this workspace.
-        places = [Path(CONFIG).resolve(), *([self._home / self.record.config] if self.record.config else [])]
-        self._config_path = next((path for path in places if use_config and path.is_file()), None)
+        earlier = [self._home / self.record.config] if self.record.config else []
+        places = [Path(CONFIG).resolve(), *earlier] if use_config else []
+        self._config_path = next((path for path in places if path.is_file()), None)
         self._config = _read_config(self._config_path) if self._config_path else {}
+        if self._config_path and earlier and self._config_path not in earlier:
+            log.warning("using %s, not %s as before", self._config_path, earlier[0])
+        left_config_behind = not self._config_path and self.record.workspace != str(workspace.root)
+        self._adopted = self.record.config_values if left_config_behind else {}
+        for stage, values in self._adopted.items():
+            self._options[stage] = self.absolute(values) | self._options.get(stage, {})
 
     def _read(self) -> Record:
         path = self._workspace.root / CHOICES
@@ -111,26 +123,43 @@ class Choices:
         stage = next(name for name, section in SECTIONS.items() if section is kind)
         config, options = self._config.get(stage, {}), self._options.get(stage, {})
         from_preset = {name: value for name, value in PRESETS[preset].get(stage, {}).items() if name not in config}
+        if stage == "preprocess" and self.record.default_source and stage not in self.chosen_now:
+            config = self.absolute({"source": self.record.default_source}) | config
         # A preset beats what was chosen for earlier stages, but not the options given with it.
         return kind.checked(config | (from_preset | options if stage == "train" else options | from_preset))
 
-    def save(self, models: list[str] | None = None) -> None:
-        """Merge into the file, which other commands may have changed meanwhile."""
-        before, preprocess = self.record.seen, self.settings(PreprocessSettings)
-        options = {stage: self._options[stage] for stage in self.chosen_now}
-        if preprocess.source is None:  # ./data must keep meaning the same folder from anywhere
-            options["preprocess"] = self._options.get("preprocess", {}) | {"source": preprocess.folder}
+    def overruled(self, preset: str) -> list[str]:
+        """The preset's settings that caia.toml gives another value."""
+        return [
+            name
+            for stage, values in PRESETS[preset].items()
+            for name, value in values.items()
+            if getattr(self.settings(SECTIONS[stage], preset), name) != value
+        ]
+
+    def save(self, models: list[str] | None = None) -> Callable[[], None]:
+        """Merge into the file, which other commands may have changed meanwhile. Returns how to undo it."""
+        path, preprocess = self._workspace.root / CHOICES, self.settings(PreprocessSettings)
         with self._workspace.lock("choices"):
-            record = self._read()
-            record.options |= {stage: _with_paths(values, self.portable) for stage, values in options.items()}
+            before, record = self._read(), self._read()
+            for stage in [*self._adopted, *self.chosen_now]:
+                record.options[stage] = _with_paths(self._options[stage], self.portable)
+            record.workspace = str(self._workspace.root)
             record.config = self.portable(self._config_path) if self._config_path else None
-            if self.seen != before:
-                same_source = record.seen.source == self.seen.source
-                others = record.seen.recordings if same_source else {}
+            record.config_values = {stage: _with_paths(values, self.portable) for stage, values in self._config.items()}
+            if preprocess.source is None:
+                record.default_source = self.portable(preprocess.folder)
+            if self.seen != self.record.seen:
+                others = record.seen.recordings if record.seen.source == self.seen.source else {}
                 record.seen = self.seen.model_copy(update={"recordings": others | self.seen.recordings})
             if models is not None:
-                used = self.settings(PreprocessSettings, self.settings(TrainSettings).preset)
-                places = used.model_dump(mode="json") | {"source": used.folder}
+                places = preprocess.model_dump(mode="json") | {"source": preprocess.folder}
                 record.models, record.trained_from = models, _with_paths(places, self.portable)
-            write_json(self._workspace.root / CHOICES, record.model_dump())
-        self.record = record
+            write_json(path, record.model_dump())
+
+        def undo() -> None:
+            with self._workspace.lock("choices"):
+                if self._read() == record:
+                    write_json(path, before.model_dump())
+
+        return undo

@@ -1,10 +1,11 @@
 """The steps that the current choices call for. Planning is quick: heavy imports wait until a build."""
 
+import logging
 import pkgutil
 from functools import cached_property
 from typing import Any
 
-from stages.datasets.trials import SIMULATED_MARK
+from stages.datasets.simulate.mark import SIMULATED_MARK
 from stages.errors import CaiaError
 from stages.features.backbones import BACKBONES
 from stages.features.settings import FeatureSettings
@@ -16,6 +17,8 @@ from stages.train.settings import TrainSettings
 from stages.workspace.artifact import Artifact, Job, Step
 from stages.workspace.digests import digest_of_value
 from stages.workspace.store import Workspace
+
+log = logging.getLogger("caia")
 
 
 def _build(function: str, *arguments: Any) -> dict[str, Any]:
@@ -35,7 +38,40 @@ class Plan:
     def for_training(self) -> "Plan":
         """The plan under the training preset, which may override earlier stages' choices."""
         preset = self.train_settings.preset
+        if overruled := self.choices.overruled(preset):
+            log.warning("warning: caia.toml overrides %s of the preset %s", " and ".join(overruled), preset)
         return self if preset == "default" else Plan(self.workspace, self.choices, self.device, preset)
+
+    @cached_property
+    def subjects(self) -> list[str]:
+        """Those chosen; by default all in the source, and those preprocessed before their files were deleted."""
+        if self.preprocess_settings.subject:
+            return list(self.preprocess_settings.subject)
+        subjects, gone = self.sources.present, sorted(set(self.sources.seen.recordings) - set(self.sources.present))
+        for subject in gone:
+            if self.workspace.path_of(self.epochs(subject)).exists():
+                subjects = sorted([*subjects, subject])
+            elif self.sources.present:
+                log.warning("leaving out %s: its recordings are gone, and no epochs have these settings", subject)
+            else:
+                self.sources.require(subject)
+        return subjects
+
+    def carry_out(self, steps: list[Step]) -> list[Artifact]:
+        """Build the steps, and make their settings the current choice.
+
+        The choice is stored first, so that `run` can finish a killed command. Bad input takes it back.
+        """
+        pictures = self.pictures
+        undo = self.choices.save([step.key for step in steps if step.stage == "model"] or None)
+        try:
+            made = [self.workspace.ensure(step) for step in steps]
+        except CaiaError:
+            if not any(step.key in self.workspace.built for step in steps):
+                undo()
+            raise
+        self.workspace.ensure(pictures)
+        return made
 
     def epochs(self, subject: str) -> Step:
         settings, sources = self.preprocess_settings, self.sources
@@ -86,10 +122,11 @@ class Plan:
 
     def model(self, subject: str) -> Step:
         settings, test = self.train_settings, self.epochs(subject)
-        teachers = [other for other in self.sources.chosen if other != subject] if settings.loso else [subject]
+        teachers = [other for other in self.subjects if other != subject] if settings.loso else [subject]
         if not teachers:
             raise CaiaError(
-                f"--loso needs other subjects to train on, and only {subject} is preprocessed. Preprocess more."
+                f"--loso needs other subjects to train on, and the last preprocess command chose only {subject}. "
+                f"Choose them all: 'caia preprocess {self.preprocess_settings.dataset}', without --subject."
             )
         inputs = {f"epochs {teacher}": self.epochs(teacher) for teacher in teachers}
         return Step(
@@ -102,10 +139,10 @@ class Plan:
         )
 
     def all_epochs(self) -> list[Step]:
-        return [self.epochs(subject) for subject in self.sources.chosen]
+        return [self.epochs(subject) for subject in self.subjects]
 
     def models(self) -> list[Step]:
-        return [self.model(subject) for subject in self.train_settings.subject or self.sources.chosen]
+        return [self.model(subject) for subject in self.train_settings.subject or self.subjects]
 
     def everything(self) -> list[Step]:
         """All steps up to the models, each after its inputs."""

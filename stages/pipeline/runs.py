@@ -1,22 +1,32 @@
 """The trained models that a command is about."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 
 from stages.datasets.trials import AbsentError
 from stages.errors import CaiaError
 from stages.pipeline.choices import Choices
+from stages.pipeline.plan import Plan
 from stages.pipeline.sources import Sources
 from stages.preprocess.settings import PreprocessSettings
-from stages.workspace.artifact import Artifact
+from stages.workspace.artifact import Artifact, Manifest
 from stages.workspace.store import Workspace
 from stages.workspace.survey import changed_sources
+
+log = logging.getLogger("caia")
 
 
 def find_models(workspace: Workspace, choices: Choices, keys: Sequence[str], subjects: Sequence[str]) -> list[Artifact]:
     """The models named by `keys`, or else those of the last train command."""
     if not keys and not choices.record.models:
         raise CaiaError(f"{workspace.root} has no trained model. Run 'caia train' first, or check --workspace.")
+    finished = {path.name for path in workspace.folders("model")}
+    if not keys and not finished.issuperset(choices.record.models):
+        raise CaiaError(
+            "A model of the last train command is unfinished or was deleted. "
+            "Complete it with 'caia run', or name other models with --run."
+        )
     found = (workspace.get(key, "model") for key in keys or choices.record.models)
     models = list({model.key: model for model in found}.values())
     trained = [model.info["subject"] for model in models]
@@ -29,22 +39,39 @@ def find_models(workspace: Workspace, choices: Choices, keys: Sequence[str], sub
     models = [model for model in models if not subjects or model.info["subject"] in subjects]
     if not keys:
         _refuse_stale(workspace, choices, models)
+        _note_other_settings(workspace, choices, models[0])
     return models
+
+
+def _changes(manifest: Manifest, places: Sequence[Sources]) -> list[str]:
+    """How an artifact's source files differ in the first place that has them."""
+    for sources in places:
+        with suppress(AbsentError):
+            if manifest.stage == "pictures" and sources.dataset.pictures.files:
+                return changed_sources(manifest.sources, sources.pictures)
+            if manifest.stage == "epochs" and manifest.label in sources.dataset.subjects:
+                return changed_sources(manifest.sources, sources.behind_epochs(manifest.label))
+    return []
 
 
 def _refuse_stale(workspace: Workspace, choices: Choices, models: Sequence[Artifact]) -> None:
     """Other settings make another result, but changed files make this one out of date."""
-    sources = Sources(workspace, choices, PreprocessSettings.checked(choices.absolute(choices.record.trained_from)))
-    for model in models:
-        for key in dict.fromkeys(model.manifest.inputs.values()):
-            manifest, changes = workspace.manifest(workspace.locate(key)), []
-            with suppress(AbsentError):
-                if manifest.stage == "pictures" and sources.dataset.pictures.files:
-                    changes = changed_sources(manifest.sources, sources.pictures)
-                elif manifest.stage == "epochs" and manifest.label in sources.dataset.subjects:
-                    changes = changed_sources(manifest.sources, sources.behind_epochs(manifest.label))
-            if changes:
-                raise CaiaError(
-                    f"The model of {model.info['subject']} is stale: {'; '.join(changes)} since training. "
-                    f"Update it with 'caia run', or use it as it is with --run {model.key}."
-                )
+    then, now = (
+        PreprocessSettings.checked(choices.absolute(choices.record.trained_from)),
+        choices.settings(PreprocessSettings),
+    )
+    moved = then.model_copy(update={"source": now.folder, "images": now.images})
+    places = [Sources(workspace, choices, settings) for settings in (then, moved)]
+    inputs = {key: model for model in models for key in model.manifest.inputs.values()}
+    for key, model in inputs.items():
+        if changes := _changes(workspace.manifest(workspace.locate(key)), places):
+            raise CaiaError(
+                f"The model of {model.info['subject']} is stale: {'; '.join(changes)} since training. "
+                f"Update it with 'caia run', or use it as it is with --run {model.key}."
+            )
+
+
+def _note_other_settings(workspace: Workspace, choices: Choices, model: Artifact) -> None:
+    with suppress(CaiaError):
+        if Plan(workspace, choices).for_training().model(model.info["subject"]).key != model.key:
+            log.warning("the choices have changed since training; this uses the earlier ones. 'caia run' retrains")

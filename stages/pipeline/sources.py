@@ -6,7 +6,8 @@ from pathlib import Path
 
 from stages.datasets import DATASETS
 from stages.datasets.settings import SourceSettings
-from stages.datasets.trials import SIMULATED_MARK, AbsentError, Source
+from stages.datasets.simulate.mark import SIMULATED_MARK, simulated_files
+from stages.datasets.trials import AbsentError, Source
 from stages.errors import CaiaError
 from stages.pipeline.choices import Choices, Seen
 from stages.workspace.digests import digest_of_value
@@ -37,12 +38,6 @@ class Sources:
             log.info("%s has no recordings now; using those that were preprocessed", self.dataset.root)
             return []
 
-    @cached_property
-    def chosen(self) -> list[str]:
-        earlier = [] if self._just_chosen else self.seen.subjects
-        self.seen.subjects = list(self._settings.subject) or sorted({*self.present, *earlier})
-        return self.seen.subjects
-
     def behind_epochs(self, subject: str) -> dict[str, str]:
         return self._recordings(subject) | {"picture names": self._picture_names}
 
@@ -51,12 +46,21 @@ class Sources:
             files = self.dataset.files(subject)
             # Named by what they are, not where, so that moving them changes no key.
             digests = self._workspace.digests.of({f"{path.parent.name}/{path.name}": path for path in files})
-            marked = any((folder / SIMULATED_MARK).exists() for folder in files[0].parents[:MARK_LEVELS])
+            marks = (folder / SIMULATED_MARK for folder in files[0].parents[:MARK_LEVELS])
+            marked = any(mark.exists() and self._still_applies(mark) for mark in marks)
             self.seen.recordings[subject] = digests | ({SIMULATED_MARK: "present"} if marked else {})
         elif subject not in self.seen.recordings:
             known = ", ".join(sorted({*self.present, *self.seen.recordings}))
             raise CaiaError(f"{self.dataset.root} has no {subject}. Give --subject one of: {known}.")
         return self.seen.recordings[subject]
+
+    def _still_applies(self, mark: Path) -> bool:
+        """Real data may since have taken the place of every simulated file."""
+        paths = {name: (mark.parent / name, digest) for name, digest in simulated_files(mark).items()}
+        digests = self._workspace.digests
+        return not paths or any(
+            path.is_file() and digests.of({name: path})[name] == digest for name, (path, digest) in paths.items()
+        )
 
     def require(self, subject: str) -> None:
         if subject not in self.present:
@@ -66,7 +70,7 @@ class Sources:
             )
 
     @cached_property
-    def _pictures_are_gone(self) -> bool:
+    def pictures_are_gone(self) -> bool:
         try:
             return not self.dataset.pictures.files
         except AbsentError:
@@ -78,14 +82,14 @@ class Sources:
     @cached_property
     def pictures(self) -> dict[str, str]:
         """The content digest of each image id."""
-        if self._pictures_are_gone:
+        if self.pictures_are_gone:
             return self._workspace.get(self.seen.pictures, "pictures").manifest.sources
         return self._workspace.digests.of(self.dataset.pictures.files)
 
     @cached_property
     def _picture_names(self) -> str:
         """Epochs depend on what the pictures are called and how they are numbered, not on what they show."""
-        if not self._pictures_are_gone:
+        if not self.pictures_are_gone:
             numbering = self.dataset.pictures.numbering()
             names = [sorted(self.dataset.pictures.files), None if isinstance(numbering, str) else numbering]
             self.seen.picture_names = digest_of_value(names)

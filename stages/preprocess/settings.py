@@ -24,10 +24,10 @@ class PreprocessSettings(SourceSettings):
         "across the 'selected' ones, or 'none'.",
     )
     train_repetitions: PositiveInt | None = Field(
-        None, description="Average only the first N showings of each training picture."
+        None, description="Average only the first N stored showings of each training picture."
     )
     test_repetitions: PositiveInt | None = Field(
-        None, description="Average only the first N showings of each test picture."
+        None, description="Average only the first N stored showings of each test picture."
     )
 
     @model_validator(mode="after")

@@ -11,6 +11,8 @@ def write_atomically(path: Path, content: bytes) -> None:
     try:
         aside.write_bytes(content)
         aside.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None  # name the user's file, not ours
     finally:
         aside.unlink(missing_ok=True)
 
