@@ -1,4 +1,4 @@
-"""caia beside the plain way to do the same work, in one run, on simulated data. Takes about ten minutes.
+"""caia beside the plain way to do the same work, in one run, on simulated data. Takes about six minutes.
 
 python examples/benchmark.py [--images 2000] [--only preprocess features training startup]
 """
