@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
+import xxhash
 from helpers import edited, first
 
 
@@ -134,3 +135,11 @@ def test_loso_needs_others_of_the_same_kind(trained, simulated):
     shutil.copytree(first(simulated("authors-17"), "sub-01"), trained.data / "more/sub-04")
     trained.ok("preprocess things-eeg --subject 3 4")
     assert "differ in sfreq" in trained.fails("train --loso")
+
+
+def test_a_broken_picture_met_late_leaves_nothing_half_written(empty):
+    empty.ok("simulate things-eeg data/things-eeg --images 40 --subjects 1 --days 1 --test-showings 1")
+    path = first(empty.data, "*.jpg")
+    # Pictures are worked through in order of their hash, so this one comes after the first block is stored.
+    path.write_bytes(max((b"broken %d" % number for number in range(200)), key=xxhash.xxh3_128_hexdigest))
+    assert str(path) in empty.fails("saliency")

@@ -37,6 +37,8 @@ def test_a_killed_run_resumes_to_the_same_result(trained):
     command = "train --subject 3 --epochs 400 --learning-rate 1e-5"
     trained.kill_once_there("artifacts/model/*.partial/resume/checkpoint.safetensors", command)
     assert "partial" in [entry["state"] for entry in trained.json("status")["artifacts"]]
+    if not torch.backends.mps.is_available():
+        assert "no mps device" in trained.run("run --device mps").stderr  # and the checkpoint survives that
     assert "unfinished" in trained.run("eval").stderr
     assert int(re.search(r"from epoch (\d+)", trained.ok("run").stderr)[1]) > 1
     resumed = trained.made(command)

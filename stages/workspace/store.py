@@ -127,15 +127,16 @@ class Workspace:
     def _build(self, step: Step, inputs: dict[str, Artifact]) -> Artifact:
         final = self.path_of(step)
         aside = final.with_suffix(PARTIAL)
-        log.info("%s: %s", step.title, "resuming" if aside.exists() else "building")
+        resuming = (aside / SCRATCH).exists()
+        log.info("%s: %s", step.title, "resuming" if resuming else "building")
         started = time.monotonic()
-        if not (aside / SCRATCH).exists():
+        if not resuming:
             shutil.rmtree(aside, ignore_errors=True)
         aside.mkdir(parents=True, exist_ok=True)
         try:
             info = step.build(Job(aside, inputs, lambda wanted: self._siblings(step, wanted)))
         except CaiaError:
-            if not (aside / SCRATCH).exists():  # work that can be resumed is worth keeping
+            if not resuming:  # a killed command's work must outlive a mistake in its rerun
                 shutil.rmtree(aside)
             raise
         shutil.rmtree(aside / SCRATCH, ignore_errors=True)
