@@ -17,6 +17,8 @@ def tower():
     ("options", "stages", "grid", "lowest"),
     [
         ("", 3, 4, 0.999),
+        ("--layer 1", 1, 4, 0.999),
+        ("--layer 2", 2, 4, 0.999),
         ("--layer 2 --grid 3 --precision float32", 2, 3, 0.999999),
         ("--layer stage4", 4, 4, 0.999),
         ("--layer final", 5, 1, 0.999),

@@ -5,6 +5,8 @@ from helpers import SHARED, TINY, array, edited, first, needs_shared
 from PIL import Image
 from scipy import signal
 
+from stages.datasets.simulate.retina import PLACES, PROPERTIES, drives
+
 SIMULATE = f"simulate things-eeg --subjects 1 {TINY}"
 
 
@@ -63,6 +65,52 @@ def test_the_response_is_late_posterior_and_outlasts_the_next_onset(empty):
     first_trial, last_trial = (np.abs(response[:, at : at + 200]).mean(0) for at in (onsets[0], onsets[-1] + 200))
     assert first_trial[:25].max() < 0.02 * first_trial.max() and 70 < first_trial.argmax() < 200
     assert last_trial.max() > 0.1 * first_trial.max()
+
+
+def test_each_subject_has_their_own_scalp_pattern(empty):
+    for name, options in (("with", ""), ("without", "--snr 0")):
+        empty.ok(SIMULATE, name, "--subjects 2", options)
+
+    def pattern(subject):
+        with_signal, noise = (raw(empty.root / name, f"{subject}/*/*test.npy") for name in ("with", "without"))
+        response = (with_signal["raw_eeg_data"] - noise["raw_eeg_data"])[:-1]
+        return np.linalg.svd(response, full_matrices=False)[0][:, 0]
+
+    assert 0.5 < abs(pattern("sub-01") @ pattern("sub-02")) < 0.995
+
+
+def test_a_few_trials_are_outliers(empty):
+    empty.ok(SIMULATE, "noise --snr 0 --days 1 --test-images 30 --test-showings 20")
+    data = raw(empty.root / "noise", "raw_eeg_test.npy")["raw_eeg_data"]
+    eeg = data[:-1] - data[:-1].mean(1, keepdims=True)
+    peaks = np.array([np.abs(eeg[:, at + 80 : at + 120].mean(1)).max() for at in np.flatnonzero(data[-1])])
+    assert 0 < np.mean(peaks > 4 * np.median(peaks)) < 0.02
+
+
+@pytest.mark.parametrize(
+    ("patch", "driven"),
+    [
+        (np.full((32, 32, 3), (200, 80, 120)), "red-green"),
+        (np.random.default_rng(0).integers(0, 256, (32, 32, 1)), "contrast"),
+        (np.tile([0, 0, 255, 255], 8)[None, :, None], "0 deg"),
+        (np.tile([0, 0, 255, 255], 8)[:, None, None], "90 deg"),
+    ],
+)
+def test_a_patch_drives_its_own_property_at_its_own_place(tmp_path, patch, driven):
+    for name, corner in (("upper left", np.s_[:32, :32]), ("lower right", np.s_[32:, 32:])):
+        pixels = np.full((64, 64, 3), 128, np.uint8)
+        pixels[corner] = patch
+        Image.fromarray(pixels).save(tmp_path / f"{name}.png")
+    upper_left = drives([tmp_path / "upper left.png", tmp_path / "lower right.png"])[0, PROPERTIES.index(driven)]
+    right, up = PLACES.T
+    assert (upper_left[(right < -0.2) & (up > 0.2)] > 0).all()
+    assert (upper_left[(right > 0.2) & (up < -0.2)] < 0).all()
+
+
+def test_the_simulator_loads_no_network(empty):
+    with empty.start(SIMULATE, "data", python=["-X", "importtime"]) as process:
+        imported = {line.split("|")[-1].strip() for line in process.communicate()[1].splitlines()}
+    assert process.returncode == 0 and "cv2" in imported and not {"torch", "open_clip"} & imported
 
 
 def test_the_noise_is_1_over_f_with_alpha(empty):
