@@ -141,7 +141,8 @@ class Choices:
         """Merge into the file, which other commands may have changed meanwhile. Returns how to undo it."""
         path, preprocess = self._workspace.root / CHOICES, self.settings(PreprocessSettings)
         with self._workspace.lock("choices"):
-            before, record = self._read(), self._read()
+            record = self._read()
+            before = record.model_copy(deep=True)
             for stage in [*self._adopted, *self.chosen_now]:
                 record.options[stage] = _with_paths(self._options[stage], self.portable)
             record.workspace = str(self._workspace.root)

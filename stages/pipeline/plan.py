@@ -13,7 +13,7 @@ from stages.pipeline.choices import Choices
 from stages.pipeline.sources import Sources
 from stages.preprocess.settings import PreprocessSettings
 from stages.saliency.settings import SaliencySettings
-from stages.train.settings import TrainSettings
+from stages.train.settings import TRAINED_ON, TrainSettings
 from stages.workspace.artifact import Artifact, Job, Step
 from stages.workspace.digests import digest_of_value
 from stages.workspace.store import Workspace
@@ -128,7 +128,7 @@ class Plan:
                 f"--loso needs other subjects to train on, and the last preprocess command chose only {subject}. "
                 f"Choose them all: 'caia preprocess {self.preprocess_settings.dataset}', without --subject."
             )
-        inputs = {f"epochs {teacher}": self.epochs(teacher) for teacher in teachers}
+        inputs = {TRAINED_ON + teacher: self.epochs(teacher) for teacher in teachers}
         return Step(
             "model",
             1,

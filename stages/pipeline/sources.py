@@ -56,10 +56,11 @@ class Sources:
 
     def _still_applies(self, mark: Path) -> bool:
         """Real data may since have taken the place of every simulated file."""
-        paths = {name: (mark.parent / name, digest) for name, digest in simulated_files(mark).items()}
         digests = self._workspace.digests
-        return not paths or any(
-            path.is_file() and digests.of({name: path})[name] == digest for name, (path, digest) in paths.items()
+        written = simulated_files(mark)
+        return not written or any(
+            (mark.parent / name).is_file() and digests.of({name: mark.parent / name})[name] == digest
+            for name, digest in written.items()
         )
 
     def require(self, subject: str) -> None:
@@ -70,7 +71,7 @@ class Sources:
             )
 
     @cached_property
-    def pictures_are_gone(self) -> bool:
+    def _pictures_are_gone(self) -> bool:
         try:
             return not self.dataset.pictures.files
         except AbsentError:
@@ -82,14 +83,14 @@ class Sources:
     @cached_property
     def pictures(self) -> dict[str, str]:
         """The content digest of each image id."""
-        if self.pictures_are_gone:
+        if self._pictures_are_gone:
             return self._workspace.get(self.seen.pictures, "pictures").manifest.sources
         return self._workspace.digests.of(self.dataset.pictures.files)
 
     @cached_property
     def _picture_names(self) -> str:
         """Epochs depend on what the pictures are called and how they are numbered, not on what they show."""
-        if not self.pictures_are_gone:
+        if not self._pictures_are_gone:
             numbering = self.dataset.pictures.numbering()
             names = [sorted(self.dataset.pictures.files), None if isinstance(numbering, str) else numbering]
             self.seen.picture_names = digest_of_value(names)

@@ -17,7 +17,7 @@ from stages.model.decoder import Architecture, Decoder
 from stages.parallel import progress
 from stages.train.artifact import WEIGHTS
 from stages.train.checkpoint import restore_checkpoint, save_checkpoint
-from stages.train.data import TRAINED_ON, TrainingData, check_compatible, code_pictures, load_training
+from stages.train.data import TrainingData, check_compatible, code_pictures, load_training, teachers
 from stages.train.loop import Trainer
 from stages.train.settings import TrainSettings
 from stages.workspace.artifact import Job
@@ -44,7 +44,7 @@ def fresh_decoder(shape: Architecture, data: TrainingData, features: Features, s
 
 
 def build_model(job: Job, settings: TrainSettings, device_name: str) -> dict[str, Any]:
-    trained_on = [job.inputs[name] for name in sorted(job.inputs) if name.startswith(TRAINED_ON)]
+    trained_on = teachers(job.inputs)
     check_compatible([*trained_on, job.inputs["test"]])
     device = pick_device(device_name)
     if device.type == "cuda":

@@ -11,9 +11,9 @@ from stages.errors import CaiaError
 from stages.features.artifact import Features
 from stages.model.codes import Codes, PictureCoder
 from stages.preprocess.artifact import read_epochs
+from stages.train.settings import TRAINED_ON
 from stages.workspace.artifact import Artifact
 
-TRAINED_ON = "epochs "  # then the subject; the prefix of the inputs that a model learns from
 VALIDATION_CONCEPTS = 200
 FEWEST_CONCEPTS = 10
 
@@ -50,9 +50,13 @@ def check_compatible(recordings: list[Artifact]) -> None:
                 )
 
 
+def teachers(inputs: Mapping[str, Artifact]) -> list[Artifact]:
+    return [inputs[name] for name in sorted(inputs) if name.startswith(TRAINED_ON)]
+
+
 def load_training(inputs: Mapping[str, Artifact], features: Features) -> TrainingData:
     """Reads training epochs only."""
-    subjects = [read_epochs(inputs[name], "train") for name in sorted(inputs) if name.startswith(TRAINED_ON)]
+    subjects = [read_epochs(epochs, "train") for epochs in teachers(inputs)]
     concepts = np.concatenate([epochs.concepts for epochs in subjects])
     held_out = held_out_concepts(concepts)
     rows, pictures = np.unique(

@@ -5,6 +5,8 @@ from pydantic import Field, PositiveInt, field_validator
 from stages.model.wavelets import mother_wavelet
 from stages.settings import Settings, Subjects, one_of
 
+TRAINED_ON = "epochs "  # then the subject; the prefix of the inputs that a model learns from
+
 # Each preset gives settings for any stage, and they hold for that training run only.
 PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "default": {},
