@@ -1,0 +1,44 @@
+"""A weights file on the Hugging Face hub, pinned to exact content."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from stages.errors import CaiaError
+from stages.workspace.digests import digest_of_file
+
+
+def sha256_of_file(path: Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@dataclass(frozen=True)
+class Published:
+    network: str
+    command: str  # the one that takes a local copy
+    repository: str
+    revision: str
+    file: str
+    digest: str  # known in advance, so keys need no download and a local copy gives the same key
+    checksum: Callable[[Path], str] = digest_of_file  # what gave `digest`
+    authors_copy: str = ""
+
+    @property
+    def advice(self) -> str:
+        address = f"https://huggingface.co/{self.repository}/resolve/{self.revision}/{self.file}"
+        places = f"{address} or {self.authors_copy}" if self.authors_copy else address
+        return f"Fetch {places} by hand and run 'caia {self.command} --weights FILE'."
+
+    def download(self) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        try:
+            path = Path(hf_hub_download(self.repository, self.file, revision=self.revision))
+        except Exception as error:  # its HTTP client's errors share no base class with its own
+            kind = type(error).__name__
+            raise CaiaError(f"Cannot download the {self.network} weights ({kind}). {self.advice}") from None
+        if self.checksum(path) != self.digest:
+            raise CaiaError(f"{path} is not the published weights file. Delete it and try again. Or: {self.advice}")
+        return path
