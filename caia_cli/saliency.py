@@ -1,12 +1,17 @@
 from typing import Any
 
-from caia_cli.options import DEFAULT_WORKSPACE, Json, WorkspaceOption, opened, options_from
+from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, WorkspaceOption, opened, options_from
 from caia_cli.output import show_artifacts
 from stages.saliency.settings import SaliencySettings
 
 
 @options_from(SaliencySettings)
-def saliency(options: dict[str, Any], folder: WorkspaceOption = DEFAULT_WORKSPACE, json: Json = False) -> None:
+def saliency(
+    options: dict[str, Any],
+    device: Device = DeviceName.auto,
+    folder: WorkspaceOption = DEFAULT_WORKSPACE,
+    json: Json = False,
+) -> None:
     """Make each picture's saliency map and its two blurred copies.
 
     Example: caia saliency --backend fine-grained
@@ -15,7 +20,7 @@ def saliency(options: dict[str, Any], folder: WorkspaceOption = DEFAULT_WORKSPAC
 
     with opened(folder) as (workspace, choices):
         choices.choose("saliency", options)
-        plan = Plan(workspace, choices)
+        plan = Plan(workspace, choices, device.value)
         (made,) = plan.carry_out([plan.saliency])
         columns = {"pictures": made.info["pictures"], **made.manifest.settings}
         show_artifacts(workspace, [(made, columns)], json, "caia train")

@@ -3,6 +3,7 @@
 import logging
 import pkgutil
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from stages.datasets.simulate.mark import SIMULATED_MARK
@@ -12,8 +13,10 @@ from stages.features.settings import FeatureSettings
 from stages.pipeline.choices import Choices
 from stages.pipeline.sources import Sources
 from stages.preprocess.settings import PreprocessSettings
+from stages.saliency.backends import U2NET
 from stages.saliency.settings import SaliencySettings
 from stages.train.settings import TRAINED_ON, TrainSettings
+from stages.weights.published import Published
 from stages.workspace.artifact import Artifact, Job, Step
 from stages.workspace.digests import digest_of_value
 from stages.workspace.store import Workspace
@@ -93,24 +96,27 @@ class Plan:
         self.sources.seen.pictures = step.key
         return step
 
+    def _weights_digest(self, published: Published, local: Path | None) -> str:
+        return self.sources.weights(local, self.choices.portable(local), published) if local else published.digest
+
     @cached_property
     def saliency(self) -> Step:
         """It depends on the set of picture contents alone, not on their names or folders."""
         settings, digests = self.saliency_settings, self.sources.pictures
+        weights = self._weights_digest(U2NET, settings.weights) if settings.needs_weights else None
 
         def build(job: Job) -> dict[str, Any]:
             files = {digests[image]: path for image, path in self.sources.dataset.pictures.files.items()}
-            return _build("saliency.build:build_saliency", job, files, settings)
+            return _build("saliency.build:build_saliency", job, files, settings, weights, self.device)
 
         content = digest_of_value(sorted(set(digests.values())))
-        return Step("saliency", 1, build, settings=settings.model_dump(), sources={"pictures": content})
+        sources = {"pictures": content} | ({"weights": weights} if weights else {})
+        return Step("saliency", 1, build, settings=settings.in_key(), sources=sources)
 
     @cached_property
     def features(self) -> Step:
         settings = self.feature_settings
-        weights = BACKBONES[settings.backbone].digest
-        if settings.weights:
-            weights = self.sources.weights(settings.weights, self.choices.portable(settings.weights))
+        weights = self._weights_digest(BACKBONES[settings.backbone], settings.weights)
         return Step(
             "features",
             1,

@@ -10,6 +10,7 @@ from stages.datasets.simulate.mark import SIMULATED_MARK, simulated_files
 from stages.datasets.trials import AbsentError, Source
 from stages.errors import CaiaError
 from stages.pipeline.choices import Choices, Seen
+from stages.weights.published import Published
 from stages.workspace.digests import digest_of_value
 from stages.workspace.store import Workspace
 
@@ -96,9 +97,13 @@ class Sources:
             self.seen.picture_names = digest_of_value(names)
         return self.seen.picture_names
 
-    def weights(self, path: Path, name: str) -> str:
+    def weights(self, path: Path, name: str, published: Published) -> str:
+        """The file's digest, of the same kind as the published one."""
+        known = self.seen.weights
         if path.is_file():
-            self.seen.weights = {name: self._workspace.digests.of({name: path})[name]}
-        elif name not in self.seen.weights:
+            # Also remembered under the workspace's cached digest, so that an unchanged file is not read again.
+            content = f"{published.network} {self._workspace.digests.of({name: path})[name]}"
+            known[name] = known[content] = known.get(content) or published.checksum(path)
+        elif name not in known:
             raise CaiaError(f"There is no weights file {path}. Check --weights.")
-        return self.seen.weights[name]
+        return known[name]

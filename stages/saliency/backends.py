@@ -4,7 +4,21 @@ from collections.abc import Callable
 
 import numpy as np
 
+from stages.weights.published import Published, sha256_of_file
+
 FLAT = 1e-6
+
+# The authors publish u2net.pth on Google Drive only. This mirror's file has the same SHA-256.
+U2NET = Published(
+    "U2Net",
+    "saliency --backend u2net",
+    "Carve/u2net-universal",
+    "10305d785481cf4b2eee1d447c39cd6e5f43d74b",
+    "full_weights.pth",
+    "10025a17f49cd3208afc342b589890e402ee63123d6f2d289a4a0903695cce58",
+    sha256_of_file,
+    "u2net.pth from https://github.com/xuebinqin/U-2-Net",
+)
 
 
 def _opencv(detector: str, picture: np.ndarray) -> np.ndarray:
@@ -20,16 +34,20 @@ def _to_unit_peak(saliency: np.ndarray) -> np.ndarray:
     return saliency / saliency.max() if saliency.max() > FLAT else np.zeros_like(saliency)
 
 
+def min_max_scaled(saliency: np.ndarray) -> np.ndarray:
+    return _to_unit_peak(saliency - saliency.min())
+
+
 def fine_grained(picture: np.ndarray) -> np.ndarray:
     return _to_unit_peak(_opencv("StaticSaliencyFineGrained", picture))
 
 
 def spectral_residual(picture: np.ndarray) -> np.ndarray:
-    saliency = _opencv("StaticSaliencySpectralResidual", picture)
-    return _to_unit_peak(saliency - saliency.min())
+    return min_max_scaled(_opencv("StaticSaliencySpectralResidual", picture))
 
 
-BACKENDS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+WITHOUT_WEIGHTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "fine-grained": fine_grained,
     "spectral-residual": spectral_residual,
 }
+BACKENDS = (*WITHOUT_WEIGHTS, "u2net")
