@@ -6,6 +6,7 @@ import typer
 from caia_cli import (
     clean,
     demo,
+    download,
     evaluate,
     export_bands,
     features,
@@ -21,6 +22,7 @@ from caia_cli.parsing import Command, Group
 COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.demo,
     "simulate": simulate.simulate,
+    "download": download.download,
     "preprocess": preprocess.preprocess,
     "saliency": saliency.saliency,
     "features": features.features,
