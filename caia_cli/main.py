@@ -60,7 +60,7 @@ def caia(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Tell which picture a person saw from their EEG. Start with 'caia demo'."""
+    """Tell which picture a person saw from their EEG or MEG. Start with 'caia demo'."""
 
 
 def main() -> None:

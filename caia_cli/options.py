@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_origin
 import typer
 from pydantic.fields import FieldInfo
 
+from stages.datasets.settings import DATASET_NAMES
 from stages.errors import CaiaError
 from stages.settings import Settings, subject_names, words
 
@@ -33,12 +34,12 @@ WorkspaceOption = Annotated[
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
 Device = Annotated[DeviceName, typer.Option("--device", case_sensitive=False, help="Where to compute.")]
-DatasetArgument = Annotated[str, typer.Argument(metavar="DATASET", help="things-eeg")]
+DatasetArgument = Annotated[str, typer.Argument(metavar="DATASET", help=", ".join(DATASET_NAMES))]
 Runs = Annotated[
     list[str] | None,
     typer.Option("--run", metavar="KEY...", help="Models to use. By default those of the last train command."),
 ]
-SubjectFilter = Annotated[list[str] | None, typer.Option("--subject", metavar="N...", help="Only these subjects.")]
+SubjectFilter = Annotated[list[str] | None, typer.Option("--subject", metavar="NAME...", help="Only these subjects.")]
 
 
 def subjects_in(given: list[str] | None) -> list[str]:
@@ -110,3 +111,4 @@ def opened(folder: Path, use_config: bool = True) -> Iterator[tuple["Workspace",
         yield workspace, Choices(workspace, use_config)
     finally:
         workspace.digests.save()
+        workspace.notes.save()

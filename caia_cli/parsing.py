@@ -1,6 +1,7 @@
 """The two places where caia's command line goes beyond typer's."""
 
 import logging
+import re
 import sys
 from typing import Any
 
@@ -8,6 +9,8 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from stages.errors import CaiaError
+
+DATASET = re.compile(r"things[-_].*|bids|custom|alljoined", re.IGNORECASE)
 
 
 class Command(TyperCommand):
@@ -21,7 +24,7 @@ class Command(TyperCommand):
         for word in args:
             if word.startswith("--") or word == "-h":
                 option = word.partition("=")[0]
-            elif datasets and word.lower().startswith("things"):
+            elif datasets and DATASET.fullmatch(word):
                 option = None
             elif option in lists and spread[-1] != option:
                 spread.append(option)

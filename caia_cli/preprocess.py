@@ -1,7 +1,8 @@
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from caia_cli.options import DEFAULT_WORKSPACE, DatasetArgument, Json, WorkspaceOption, opened, options_from
-from caia_cli.output import show_artifacts, window
+from caia_cli.output import note, show_artifacts, window
 from stages.preprocess.settings import PreprocessSettings
 
 if TYPE_CHECKING:
@@ -10,13 +11,27 @@ if TYPE_CHECKING:
 
 def _columns(epochs: "Artifact") -> dict[str, object]:
     info = epochs.info
+    trials, halves = info["quality"]["trials"].values(), info["quality"]["reliability"]
     return {
         "subject": info["subject"],
         "release": info["release"] + (", simulated" if info["simulated"] else ""),
         **{split: f"{count} x {info['repetitions'][split]:g}" for split, count in info["images"].items()},
         "channels": len(info["channels"]),
         "window": f"{window(info['window'])} at {info['sfreq']:g} Hz",
+        "trials kept": "{} of {}".format(*(sum(each[key] for each in trials) for key in ("kept", "found"))),
+        "reliability": f"{halves['peak']:.2f} at {halves['peak_time'] * 1000:.0f} ms" if halves else "no repeats",
     }
+
+
+def _remarks(epochs: "Artifact") -> Iterator[str]:
+    quality = epochs.info["quality"]
+    for split, trials in quality["trials"].items():
+        if trials["dropped"]:
+            yield f"dropped {split} trials ({'; '.join(f'{why}: {count}' for why, count in trials['dropped'].items())})"
+    for kind in ("flat", "noisy"):
+        if names := [name for name in quality[f"{kind}_channels"] if name not in quality["bad_channels"]]:
+            yield f"warning: {kind} channels: {' '.join(names)}. See --bad-channels"
+    yield from (f"warning: {caution}" for caution in epochs.info["cautions"])
 
 
 @options_from(PreprocessSettings)
@@ -36,4 +51,7 @@ def preprocess(
         choices.choose("preprocess", {"dataset": dataset, **options})
         plan = Plan(workspace, choices)
         made = plan.carry_out(plan.all_epochs())
+        for epochs in made:
+            for remark in _remarks(epochs):
+                note(f"{epochs.info['subject']}: {remark}")
         show_artifacts(workspace, [(epochs, _columns(epochs)) for epochs in made], json, "caia saliency")

@@ -35,7 +35,7 @@ def _conditions(result: Mapping[str, Any]) -> str:
     ]
     if result["whitener_saw_test"]:
         lines.append("These files were whitened with test trials included. The raw release avoids that.")
-    return "\n".join(lines)
+    return "\n".join([*lines, *(f"Caution: {caution}" for caution in result["cautions"])])
 
 
 def scoreboard(results: Sequence[Mapping[str, Any]], mean: Mapping[str, Any] | None, topk: Sequence[int]) -> str:

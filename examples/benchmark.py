@@ -81,7 +81,9 @@ def training(_):
 
     baseline = min(timed(step)[0] for _ in range(5)) * FULL_SIZE / batch
     trials = torch.arange(FULL_SIZE)
-    data = TrainingData(torch.randn(FULL_SIZE, 17, 63), trials, trials.numpy(), trials, trials[:2000].split(200), [])
+    data = TrainingData(
+        torch.randn(FULL_SIZE, 17, 63), trials, trials.numpy(), trials, trials[:2000].split(200), [], []
+    )
     decoder = Decoder(Architecture(17, 63, 250.0, 1024))
     decoder.coder.fit(torch.randn(128, 2, 16, 1024))
     codes = decoder.coder(torch.randn(1000, 2, 16, 1024)).take(trials % 1000)

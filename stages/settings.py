@@ -30,34 +30,40 @@ class Settings(BaseModel):
             raise CaiaError(f"{where}{option} cannot be '{problem['input']}': {message}.") from None
 
 
-def one_of(options: Iterable[str], **aliases: str) -> BeforeValidator:
+def choose(value: object, options: Iterable[str], aliases: Mapping[str, str]) -> str:
     """Accept a name in any letter case, with '_' or '-'."""
     listed = list(options)
-    spellings = {name.lower(): name for name in listed} | aliases
+    spellings = {name.lower(): name for name in listed} | dict(aliases)
+    typed = str(value).lower().replace("_", "-")
+    if typed not in spellings:
+        raise ValueError(f"choose from {', '.join(listed)}")
+    return spellings[typed]
 
-    def canonical(value: object) -> str:
-        typed = str(value).lower().replace("_", "-")
-        if typed not in spellings:
-            raise ValueError(f"choose from {', '.join(listed)}")
-        return spellings[typed]
 
-    return BeforeValidator(canonical)
+def one_of(options: Iterable[str], **aliases: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: choose(value, options, aliases))
+
+
+def phrases(value: object) -> list[str]:
+    """One value or a list of them, each possibly several joined by commas."""
+    values = value if isinstance(value, list | tuple) else [value]
+    return [phrase.strip() for item in values for phrase in re.split("[,;]", str(item)) if phrase.strip()]
 
 
 def words(value: object) -> list[str]:
     """One value or a list of them, each possibly several joined by commas or spaces."""
-    values = value if isinstance(value, list | tuple) else [value]
-    return [word for item in values for word in re.split(r"[\s,;]+", str(item)) if word]
+    return [word for phrase in phrases(value) for word in phrase.split()]
+
+
+def subject_name(label: str) -> str:
+    match = re.fullmatch(r"(?:sub(?:ject)?(?:[-_]|(?=\d)))?([^\W_]+)", label.lower())
+    if not match:
+        raise ValueError("write a subject as 3, 03 or sub-03, or as its label of letters and digits")
+    return f"sub-{int(match[1]):02d}" if match[1].isdecimal() else f"sub-{match[1]}"
 
 
 def subject_names(value: object) -> list[str]:
-    names = set()
-    for word in words(value):
-        number = re.fullmatch(r"(?:sub[-_]?)?(\d+)", word, re.IGNORECASE)
-        if not number:
-            raise ValueError("write a subject as 3, 03 or sub-03")
-        names.add(f"sub-{int(number[1]):02d}")
-    return sorted(names)
+    return sorted({subject_name(word) for word in words(value)})
 
 
 Subjects = Annotated[tuple[str, ...], BeforeValidator(subject_names)]

@@ -41,7 +41,8 @@ def test_archives_that_are_still_packed_are_pointed_out(empty):
     ("layout", "options", "message"),
     [
         ("nice", "--subject 7", "no sub-07. Give --subject one of: sub-01, sub-02, sub-03"),
-        ("nice", "--subject three", "write a subject as 3, 03 or sub-03"),
+        ("nice", "--subject three", "no sub-three. Give --subject one of: sub-01"),
+        ("nice", "--subject 3.5", "write a subject as 3, 03 or sub-03"),
         ("raw", "--channels Fz", "no channel 'Fz'"),
         ("nice", "--channels POzz", "Did you mean 'POz'?"),
         ("authors-17", "--channels Cz", "Pz P3 P7 O1"),

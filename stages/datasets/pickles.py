@@ -4,19 +4,18 @@ The few NumPy names that such a pickle may use are bound to inert stand-ins, nev
 Large byte strings are skipped, and only their place in the file is kept.
 """
 
-import math
 import os
 import pickle
 import re
 import struct
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, ClassVar, Literal
+from typing import IO, Any, ClassVar
 
 import numpy as np
 
+from stages.datasets.stored import Span, StoredArray
 from stages.errors import CaiaError
 
 INLINE_BYTES = 1 << 16
@@ -25,53 +24,6 @@ OPCODES = """
     LONG1 LONG_BINGET LONG_BINPUT MARK MEMOIZE NEWFALSE NEWTRUE NONE PROTO REDUCE
     SHORT_BINBYTES SHORT_BINUNICODE STACK_GLOBAL STOP TUPLE TUPLE1 TUPLE2 TUPLE3
 """
-
-
-@dataclass(frozen=True)
-class _Span:
-    path: Path
-    offset: int
-    length: int
-
-    def __len__(self) -> int:
-        return self.length
-
-
-class StoredArray:
-    """An array that stays in its file. Indexing copies just that part into memory."""
-
-    def __init__(self) -> None:
-        self.fill(b"", _Dtype("f8"), (0,), "C")
-
-    def fill(
-        self, content: Any, dtype: "_Dtype", shape: tuple[int, ...], order: str, axes: tuple[int, ...] | None = None
-    ) -> "StoredArray":
-        """`axes` reorders an array that was stored as it lay in memory."""
-        self._axes = tuple(range(len(shape))) if axes is None else tuple(axes)
-        if sorted(self._axes) != list(range(len(shape))) or not all(type(length) is int for length in shape):
-            raise ValueError("an array is malformed")
-        self._stored_shape, self._content = tuple(shape), content
-        self._order: Literal["C", "F"] = "F" if order == "F" else "C"
-        self.shape, self.dtype = tuple(shape[axis] for axis in self._axes), dtype.value
-        items = math.prod(shape)
-        if self.dtype.hasobject != isinstance(content, list) or min(shape, default=0) < 0:
-            raise ValueError("an array is malformed")
-        if len(content) != items * (1 if self.dtype.hasobject else self.dtype.itemsize):
-            raise ValueError(f"an array's data do not fill its shape {self.shape}")
-        return self
-
-    def __getitem__(self, index: Any) -> np.ndarray:
-        content, shape = self._content, self._stored_shape
-        whole: np.ndarray
-        if isinstance(content, _Span):
-            # Mapped anew each time, so that pages already used do not pile up in this process.
-            whole = np.memmap(content.path, self.dtype, "r", content.offset, shape, self._order)
-        elif isinstance(content, list):
-            whole = np.fromiter(content, object).reshape(shape)
-        else:
-            whole = np.frombuffer(content, self.dtype).reshape(shape, order=self._order)
-        part = np.asarray(whole.transpose(self._axes)[index])
-        return part.copy() if np.may_share_memory(part, whole) else part
 
 
 class _Dtype:
@@ -86,7 +38,9 @@ _STAND_INS: dict[tuple[str, str], Callable[..., object]] = {
     ("numpy", "ndarray"): lambda: None,
     ("numpy.core.multiarray", "_reconstruct"): lambda *_: StoredArray(),
     ("numpy.core.multiarray", "scalar"): lambda dtype, data: np.frombuffer(data, dtype.value).item(),
-    ("numpy.core.numeric", "_frombuffer"): lambda *state: StoredArray().fill(*state),
+    ("numpy.core.numeric", "_frombuffer"): lambda content, dtype, *rest: StoredArray().fill(
+        content, dtype.value, *rest
+    ),
     ("_codecs", "encode"): lambda text, _: text.encode("latin1"),  # how protocol 2 spells bytes
 }
 
@@ -124,7 +78,7 @@ class _Reader(pickle._Unpickler):
         if length <= INLINE_BYTES:
             self.stack.append(self.file.read(length))
         else:
-            self.stack.append(_Span(self.path, self.file.tell(), length))
+            self.stack.append(Span(self.path, self.file.tell(), length))
             self.file.seek(length, os.SEEK_CUR)
 
     def load_text(self) -> None:
@@ -144,7 +98,7 @@ class _Reader(pickle._Unpickler):
             target.value = target.value.newbyteorder(state[1])
         elif isinstance(target, StoredArray):
             _, shape, dtype, fortran, content = state
-            target.fill(content, dtype, shape, "F" if fortran else "C")
+            target.fill(content, dtype.value, shape, "F" if fortran else "C")
         else:
             raise ValueError("it holds an object that is not an array")
 

@@ -1,5 +1,6 @@
 """Decodes any picture file to what the person saw."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,8 @@ BACKDROP = (128, 128, 128, 255)  # what shows through transparent pixels
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF")  # not EPS, which Pillow hands to an interpreter
 
 
-def load_picture(path: str | Path, size: int) -> np.ndarray:
-    """(size, size, 3) RGB bytes: upright, opaque, and cropped to its central square rather than squeezed."""
+def load_picture(path: str | Path, size: int, fit: str = "crop") -> np.ndarray:
+    """(size, size, 3) RGB bytes: upright, opaque, and cropped or padded to a square rather than squeezed."""
     try:
         with Image.open(path, formats=FORMATS) as stored:
             picture = ImageOps.exif_transpose(stored)
@@ -23,4 +24,5 @@ def load_picture(path: str | Path, size: int) -> np.ndarray:
         picture = Image.fromarray(np.rint(np.clip(np.asarray(picture) / white, 0, 1) * 255).astype(np.uint8))
     if picture.has_transparency_data:
         picture = Image.alpha_composite(Image.new("RGBA", picture.size, BACKDROP), picture.convert("RGBA"))
-    return np.asarray(ImageOps.fit(picture.convert("RGB"), (size, size), Image.Resampling.BICUBIC))
+    square = partial(ImageOps.pad, color=BACKDROP[:3]) if fit == "pad" else ImageOps.fit
+    return np.asarray(square(picture.convert("RGB"), (size, size), Image.Resampling.BICUBIC))

@@ -3,24 +3,21 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from stages.datasets.catalogue import is_picture
 from stages.datasets.folders import walk
 from stages.datasets.pickles import read_dictionary
 from stages.datasets.settings import SourceSettings
-from stages.datasets.trials import SPLITS, AbsentError, Split
+from stages.datasets.trials import SPLITS, AbsentError, Shown, Split
 from stages.errors import CaiaError, a_few
 
 SPLIT_FOLDERS: dict[str, Split] = {"training_images": "train", "train_images": "train", "test_images": "test"}
-PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif")
 METADATA = "image_metadata.npy"
-
-
-def is_picture(name: str) -> bool:
-    return name.lower().endswith(PICTURE_SUFFIXES) and not name.startswith(".")
 
 
 def outside_pictures(folder: str) -> bool:
@@ -37,8 +34,8 @@ def _folder_number(image: str) -> int:
     return int(number[0]) if number else 0
 
 
-def _find_split_folders(start: Path) -> dict[Split, Path]:
-    found = []
+def _find_split_folders(settings: SourceSettings) -> dict[Split, Path]:
+    start, found = settings.picture_folder or settings.folder, []
     for folder, subfolders, _ in walk(start, outside_pictures):
         # In sorted order, so that training_images wins over train_images.
         splits = {SPLIT_FOLDERS[name.lower()]: folder / name for name in subfolders if not outside_pictures(name)}
@@ -49,8 +46,8 @@ def _find_split_folders(start: Path) -> dict[Split, Path]:
     found = originals or found
     if not found:
         raise AbsentError(
-            f"Found no training_images and test_images folders in {start}. Unpack them there "
-            "(https://osf.io/y63gw/), or pass the folder that holds them with --images."
+            f"Found no training_images and test_images folders in {start}. Pass the folder that holds them with "
+            f"--images, or run: {settings.download_command(only='pictures')}"
         )
     if len(found) > 1:
         places = a_few(str(splits["test"].parent) for splits in found)
@@ -61,10 +58,10 @@ def _find_split_folders(start: Path) -> dict[Split, Path]:
 class ThingsImages:
     def __init__(self, settings: SourceSettings) -> None:
         self._settings = settings
-        folders = _find_split_folders(settings.images.expanduser().resolve() if settings.images else settings.folder)
+        folders = _find_split_folders(settings)
         self.root = folders["test"].parent
         self._listed: dict[Split, list[str]] = {}
-        self.files: dict[str, str] = {}
+        self._files: dict[str, str] = {}
         for split, folder in folders.items():
             if (folder / folder.name).is_dir():  # Windows unpacks an archive into a folder of its name
                 folder /= folder.name
@@ -77,17 +74,21 @@ class ThingsImages:
             ]
             if not self._listed[split]:
                 raise CaiaError(f"{folder} holds no concept folders with pictures. Unpack the pictures again.")
-            self.files |= {image: f"{folder}/{image}" for image in self._listed[split] if self._wanted(image, split)}
+            self._files |= {image: f"{folder}/{image}" for image in self._listed[split] if self._wanted(image, split)}
 
     def _wanted(self, image: str, split: Split) -> bool:
         limit = self._settings.concepts
         return split == "test" or limit is None or _folder_number(image) <= limit
 
-    def numbering(self) -> dict[Split, list[str]] | str:
-        return self._numbering
+    def files(self, shown: Sequence[Shown]) -> dict[str, str]:
+        return self._files
+
+    def naming(self, shown: Sequence[Shown]) -> object:
+        return [sorted(self._files), None if isinstance(self._numbering, str) else self._numbering]
 
     @cached_property
     def _numbering(self) -> dict[Split, list[str]] | str:
+        """The image id of each image number, or why that cannot be known."""
         for folder in (self.root, self.root.parent, self._settings.folder):
             if (folder / METADATA).exists():
                 return _read_metadata(folder / METADATA)
@@ -103,7 +104,7 @@ class ThingsImages:
         return self._listed
 
     def numbered(self, split: Split) -> np.ndarray:
-        numbering = self.numbering()
+        numbering = self._numbering
         if isinstance(numbering, str):
             raise CaiaError(
                 f"Cannot tell which picture each trial showed: {numbering}. "
@@ -111,8 +112,8 @@ class ThingsImages:
             )
         return np.array(numbering[split])
 
-    def in_use(self, images: np.ndarray, split: Split) -> tuple[np.ndarray, np.ndarray]:
-        """Which trials have a picture to use, and the ids of those as the files spell them."""
+    def in_use(self, images: np.ndarray, split: Split) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
+        """Which trials have a picture to use, the ids of those as the files spell them, and why the rest have none."""
         on_disk = {image.lower(): image for image in self._listed[split]}
         names, name_of_trial = np.unique(images, return_inverse=True)
         wanted = [name for name in names.tolist() if self._wanted(name, split)]
@@ -124,7 +125,8 @@ class ThingsImages:
             )
         spelling = {name: on_disk.get(name.lower(), "") for name in wanted}
         spelt = np.array([spelling.get(name, "") for name in names.tolist()], str)[name_of_trial]
-        return spelt != "", spelt[spelt != ""]
+        used, lost = spelt != "", int(np.isin(images, missing).sum())
+        return used, spelt[used], {"picture missing": lost, "beyond --concepts": int((~used).sum()) - lost}
 
 
 def _read_metadata(path: Path) -> dict[Split, list[str]]:

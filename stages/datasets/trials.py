@@ -1,13 +1,12 @@
 """What every reader yields."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from stages.datasets.pickles import StoredArray
 from stages.errors import CaiaError
 
 Split = Literal["train", "test"]
@@ -31,59 +30,103 @@ def within_quota(images: np.ndarray, quota: int) -> np.ndarray:
     return kept
 
 
-@dataclass(frozen=True, kw_only=True)
-class Trials:
-    """The trials of one file, in stored order."""
+class Marker(NamedTuple):
+    place: int  # a sample of a continuous recording, or the number of an epoch
+    code: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Recording:
+    """One file, opened as far as its shapes and names."""
 
     path: Path
     release: str
-    split: Split
     rate: float
-    channels: Mapping[str, int]  # the row of each brain channel; event rows are left out
+    channels: Mapping[str, int]  # the row of each brain channel; event and eye channels are left out
+    day: int = 1  # a day's recordings share a whitener
+    info: Any = None  # MNE's description of every row, if the file has one
+    has_units: bool = True  # volts or teslas, as in MNE
+    markers: Callable[[], list[Marker]] = list
+    cautions: tuple[str, ...] = ()  # what anyone who reads a score from it should know
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Continuous(Recording):
+    signal: Any  # indexed as [rows, start:stop]
+    samples: int
+    first_sample: int = 0  # the number that a FIF file gives its first sample
+    gaps: Sequence[tuple[int, int]] = ()  # stretches that are marked bad, and breaks in the recording
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Cut(Recording):
+    read: Callable[[np.ndarray, np.ndarray, slice], np.ndarray]  # (epoch numbers, rows, samples)
+    count: int
+    times: np.ndarray
+    onsets: np.ndarray | None = None  # when each epoch was recorded, in seconds
+    before_rejection: tuple[np.ndarray, int] | None = None  # each epoch's number then, and how many there were
+    metadata: Any = None  # the data frame of MNE epochs
+    published: bool = False  # already scaled by its publisher, so it is taken as it is
+    whitened_by: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Trials:
+    """The training or the test trials of one recording, in stored order."""
+
+    recording: Recording
+    split: Split
+    places: np.ndarray  # as a marker's
     images: np.ndarray  # the image id of each trial
     concepts: np.ndarray
+    quota: int | None = None  # the showings of each image to keep
+    left_out: Mapping[str, int] = field(default_factory=dict)  # how many more there were, by reason
+
+    def without(self, dropped: np.ndarray, reason: str) -> "Trials":
+        kept = {name: getattr(self, name)[~dropped] for name in ("places", "images", "concepts")}
+        return replace(
+            self, **kept, left_out={**self.left_out, reason: self.left_out.get(reason, 0) + int(dropped.sum())}
+        )
 
 
-@dataclass(frozen=True, kw_only=True)
-class ContinuousTrials(Trials):
-    signal: StoredArray  # (rows, samples)
-    onsets: np.ndarray
-    day: int
-    quota: int  # the showings of each image to keep
+class Shown(NamedTuple):
+    """A picture as a trial table gives it. Concept and split are empty where the table is silent."""
 
-
-@dataclass(frozen=True, kw_only=True)
-class CutTrials(Trials):
-    """Epochs that their publisher has already cut and whitened."""
-
-    epochs: StoredArray  # (images, repetitions, rows, times)
-    places: np.ndarray  # (trials, 2): each trial's image and repetition in `epochs`
-    times: np.ndarray
-    whitener_saw_test: bool
+    name: str
+    concept: str = ""
+    split: str = ""
 
 
 class Pictures(Protocol):
-    root: Path
-    files: dict[str, str]  # the path of each image id in use
+    def files(self, shown: Sequence[Shown]) -> Mapping[str, str]:
+        """The path of each image id in use."""
 
-    def numbering(self) -> Mapping[Split, list[str]] | str:
-        """The image id of each image number, or why that cannot be known."""
+    def naming(self, shown: Sequence[Shown]) -> object:
+        """All that epochs depend on: what the pictures are called and numbered, not what they show."""
 
 
 class Source(Protocol):
-    """A data set in a folder."""
+    """A data set in a folder. Only `recordings`, `shown` and `trials` may take time."""
 
     root: Path
-    default_channels: tuple[str, ...]
+    names_pictures: bool  # whether its trials say which pictures are in use, rather than its picture folder
 
     @property
     def subjects(self) -> list[str]: ...
 
     @property
+    def unusable(self) -> Mapping[str, str]:
+        """Subjects that are read only when asked for by name, and why."""
+
+    @property
     def pictures(self) -> Pictures: ...
 
-    def files(self, subject: str) -> list[Path]:
-        """The recordings to read, found quickly."""
+    def files(self, subject: str) -> Mapping[str, Path]:
+        """Every file that the subject's epochs depend on, under a name that moving the data does not change."""
+
+    def recordings(self, subject: str) -> Sequence[Recording]: ...
+
+    def shown(self, subject: str) -> list[Shown]: ...
 
     def trials(self, subject: str) -> list[Trials]:
-        """Their trials that have a picture in use."""
+        """Those that have a picture in use."""

@@ -2,12 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import numpy as np
 
 BASELINE_SECONDS = 0.2
+IMPULSES = 512  # resampled at a time, which bounds memory at high rates
 SPAN_PER_BLOCK = 8192  # samples; keeps a block of trials small however far apart they are
+
+
+def stretches(span: np.ndarray, starts: np.ndarray, length: int, centre: bool) -> np.ndarray:
+    """(starts, rows, length) in float32, from a (rows, samples) array.
+
+    Removing the amplifier's offset first keeps float32 precise, where a baseline will cancel it anyway.
+    """
+    offset = span[:, :1] if centre else 0
+    values = np.subtract(span, offset, out=np.empty(span.shape, np.float32), casting="same_kind")
+    return np.stack([values[:, start : start + length] for start in starts])
 
 
 @dataclass(frozen=True)
@@ -18,36 +28,42 @@ class Epocher:
     matrix: np.ndarray  # (recorded samples, resampled samples)
     times: np.ndarray  # seconds, one per resampled sample
 
-    def fits(self, onsets: np.ndarray, samples: int) -> np.ndarray:
-        return (onsets + self.first >= 0) & (onsets + self.first + len(self.matrix) <= samples)
-
     def keeping(self, samples: np.ndarray) -> "Epocher":
         return Epocher(self.first, np.ascontiguousarray(self.matrix[:, samples]), self.times[samples])
 
-    def cut(self, signal: Any, onsets: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """(trials, rows, times) in float32, from a (channels, samples) array and nearby ascending onsets."""
-        length = len(self.matrix)
-        span = signal[rows, onsets[0] + self.first : onsets[-1] + self.first + length]
-        # Removing the amplifier's offset first keeps float32 precise; the baseline cancels it anyway.
-        centred = np.subtract(span, span[:, :1], out=np.empty(span.shape, np.float32), casting="same_kind")
-        epochs = np.stack([centred[:, start : start + length] for start in onsets - onsets[0]])
-        return (epochs.reshape(-1, length) @ self.matrix).reshape(len(onsets), len(rows), -1)
+    def apply(self, epochs: np.ndarray) -> np.ndarray:
+        return (epochs.reshape(-1, len(self.matrix)) @ self.matrix).reshape(*epochs.shape[:2], -1)
+
+
+def recorded_samples(rate: float, new_rate: float, start: float, stop: float) -> tuple[int, int]:
+    """An epoch's first sample, counted from the onset, and how many it has."""
+    first = round(round(start * new_rate) / new_rate * rate)
+    return first, round(stop * rate) - first + 1
 
 
 @cache
-def epocher(rate: float, new_rate: float, start: float, stop: float) -> Epocher:
-    """What `mne.Epochs(tmin=start, tmax=stop, baseline=(-0.2, 0)).resample(new_rate)` does."""
-    from mne.filter import resample
+def epocher(rate: float, new_rate: float, start: float, stop: float, baseline: bool = True) -> Epocher:
+    """What `mne.Epochs(tmin=start, tmax=stop, baseline=(-0.2, 0)).resample(new_rate)` does.
 
-    first = round(start * rate)
-    matrix = np.eye(round(stop * rate) - first + 1)
-    if new_rate != rate:
-        matrix = resample(matrix, new_rate, rate, npad="auto", pad="edge", verbose="error")
-    baseline = slice(-first - round(BASELINE_SECONDS * rate), 1 - first)
-    matrix[baseline] -= matrix.sum(axis=0) / (baseline.stop - baseline.start)
-    return Epocher(first, matrix.astype(np.float32), first / rate + np.arange(matrix.shape[1]) / new_rate)
+    It starts on the new rate's grid, so that recordings at different rates get the same times.
+    """
+    on_grid = round(start * new_rate)
+    first, length = recorded_samples(rate, new_rate, start, stop)
+    if new_rate == rate:
+        matrix = np.eye(length)
+    else:
+        from mne.filter import resample
+
+        impulses = (np.eye(min(IMPULSES, length - at), length, at) for at in range(0, length, IMPULSES))
+        matrix = np.vstack(
+            [resample(block, new_rate, rate, npad="auto", pad="edge", verbose="error") for block in impulses]
+        )
+    if baseline and first < 0:
+        before = matrix[max(0, -first - round(BASELINE_SECONDS * rate)) : 1 - first]
+        before -= matrix.sum(axis=0) / len(before)
+    return Epocher(first, matrix.astype(np.float32), (on_grid + np.arange(matrix.shape[1])) / new_rate)
 
 
 def nearby(onsets: np.ndarray) -> list[np.ndarray]:
-    """Positions in `onsets`, in blocks that `Epocher.cut` can take."""
+    """Positions in `onsets`, in blocks that lie close together."""
     return np.split(np.arange(len(onsets)), np.flatnonzero(np.diff(onsets // SPAN_PER_BLOCK)) + 1)

@@ -25,7 +25,7 @@ def score_queries(decoder: Decoder, signals: Tensor, codes: Codes) -> Tensor:
 
 def build_scores(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, Any]:
     model, recordings = job.inputs["model"], model_inputs["test"].info
-    decoder, test = load_decoder(model), read_epochs(model_inputs["test"], "test")
+    decoder, test = load_decoder(model), read_epochs(model_inputs["test"], "test", model.info["channels"])
     if len(test.images) < 2:
         raise CaiaError(f"{recordings['subject']} has only one test picture. Ranking needs at least two.")
     features = Features(model_inputs["features"], model_inputs["pictures"])
@@ -47,10 +47,11 @@ def build_scores(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, An
         "release": recordings["release"],
         "window": recordings["window"],
         "sfreq": recordings["sfreq"],
-        "channels": recordings["channels"],
+        "channels": model.info["channels"],
         "repetitions": recordings["repetitions"]["test"],
         "train_repetitions": recordings["repetitions"]["train"],
         "whitener": recordings["whitener"],
         "whitener_saw_test": any(info["whitener_saw_test"] for info in whitened),
+        "cautions": recordings["cautions"],
         "best_epoch": model.info["best"]["epoch"],
     }

@@ -22,7 +22,7 @@ class Features:
         self.regions, self.width = self._array.shape[2:]
 
     def rows_of(self, images: Sequence[str] | np.ndarray) -> np.ndarray:
-        return np.array([self._row_of[image] for image in images])
+        return np.array([self._row_of[image] for image in images], int)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         return read_rows(self._array, rows)

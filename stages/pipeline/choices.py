@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
+from stages.datasets.settings import followed
 from stages.errors import CaiaError, suggest
 from stages.features.settings import FeatureSettings
 from stages.preprocess.settings import PreprocessSettings
@@ -26,7 +27,7 @@ SECTIONS: dict[str, type[Settings]] = {
     "features": FeatureSettings,
     "train": TrainSettings,
 }
-PATH_SETTINGS = ("source", "images", "weights")
+PATH_SETTINGS = ("source", "images", "table", "weights")
 CONFIG, CHOICES = "caia.toml", "choices.json"
 
 Values = dict[str, Any]
@@ -38,7 +39,6 @@ class Seen(BaseModel):
 
     source: str = ""
     recordings: dict[str, dict[str, str]] = {}
-    picture_names: str = ""
     pictures: str = ""
     weights: dict[str, str] = {}
 
@@ -74,7 +74,7 @@ def _read_config(path: Path) -> dict[str, Values]:
             known = ", ".join(f"[{section}]" for section in SECTIONS)
             raise CaiaError(f"{path}: Unknown section '{name}'.{suggest(name, SECTIONS)} Put settings under {known}.")
         values = {key.replace("-", "_"): value for key, value in values.items()}
-        sections[name] = _with_paths(values, lambda given: (path.parent / given).resolve())
+        sections[name] = _with_paths(values, lambda given: followed(path.parent / given))
         SECTIONS[name].checked(sections[name], f"{path} [{name}]: ")
     return sections
 
@@ -116,7 +116,7 @@ class Choices:
 
     def choose(self, stage: str, options: Mapping[str, Any]) -> None:
         """Use these options for a stage from now on. They are stored only by `save`."""
-        self._options[stage] = _with_paths(options, Path.resolve)
+        self._options[stage] = _with_paths(options, followed)
         self.chosen_now.append(stage)
 
     def settings(self, kind: type[SomeSettings], preset: str = "default") -> SomeSettings:

@@ -2,12 +2,14 @@
 
 import logging
 import pkgutil
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from stages.datasets.simulate.mark import SIMULATED_MARK
-from stages.errors import CaiaError
+from stages.datasets.trials import AbsentError
+from stages.errors import CaiaError, a_few
 from stages.features.backbones import BACKBONES
 from stages.features.settings import FeatureSettings
 from stages.pipeline.choices import Choices
@@ -50,15 +52,31 @@ class Plan:
         """Those chosen; by default all in the source, and those preprocessed before their files were deleted."""
         if self.preprocess_settings.subject:
             return list(self.preprocess_settings.subject)
-        subjects, gone = self.sources.present, sorted(set(self.sources.seen.recordings) - set(self.sources.present))
-        for subject in gone:
-            if self.workspace.path_of(self.epochs(subject)).exists():
-                subjects = sorted([*subjects, subject])
-            elif self.sources.present:
-                log.warning("leaving out %s: its recordings are gone, and no epochs have these settings", subject)
-            else:
+        present, unusable = self.sources.present, self.sources.dataset.unusable
+        subjects = [subject for subject in present if subject not in unusable] or present
+        for reason in sorted({unusable[subject] for subject in present if subject not in subjects}):
+            names = a_few((subject for subject in present if unusable.get(subject) == reason), 6)
+            log.warning("leaving out %s: %s", names, reason)
+        for subject in sorted(set(self.sources.seen.recordings) - set(present)):
+            with suppress(AbsentError):
+                if self.workspace.path_of(self.epochs(subject)).exists():
+                    subjects = sorted([*subjects, subject])
+                    continue
+            if not present:
                 self.sources.require(subject)
+            log.warning("leaving out %s: its recordings are gone, and no epochs have these settings", subject)
         return subjects
+
+    @cached_property
+    def _viewers(self) -> list[str]:
+        """The subjects whose pictures are needed, where that depends on the subject."""
+        if not self.sources.dataset.names_pictures:
+            return []
+        known = {*self.sources.present, *self.sources.seen.recordings}
+        viewers = sorted({*self.subjects, *known.intersection(self.train_settings.subject)})
+        for subject in viewers:
+            self.epochs(subject)  # refuses one that is unknown
+        return viewers
 
     def carry_out(self, steps: list[Step]) -> list[Artifact]:
         """Build the steps, and make their settings the current choice.
@@ -67,6 +85,7 @@ class Plan:
         """
         pictures = self.pictures
         undo = self.choices.save([step.key for step in steps if step.stage == "model"] or None)
+        self.workspace.notes.save()
         try:
             made = [self.workspace.ensure(step) for step in steps]
         except CaiaError:
@@ -77,7 +96,7 @@ class Plan:
         return made
 
     def epochs(self, subject: str) -> Step:
-        settings, sources = self.preprocess_settings, self.sources
+        settings, sources = self.preprocess_settings.for_subject(subject), self.sources
         if subject not in self._epochs:
             fingerprints = sources.behind_epochs(subject)
 
@@ -91,7 +110,7 @@ class Plan:
 
     @cached_property
     def pictures(self) -> Step:
-        digests = self.sources.pictures
+        digests = self.sources.pictures(self._viewers)
         step = Step("pictures", 1, lambda _: {"pictures": len(digests)}, sources=digests)
         self.sources.seen.pictures = step.key
         return step
@@ -102,16 +121,16 @@ class Plan:
     @cached_property
     def saliency(self) -> Step:
         """It depends on the set of picture contents alone, not on their names or folders."""
-        settings, digests = self.saliency_settings, self.sources.pictures
+        settings, fit, digests = self.saliency_settings, self.preprocess_settings.fit, self.pictures.sources
         weights = self._weights_digest(U2NET, settings.weights) if settings.needs_weights else None
 
         def build(job: Job) -> dict[str, Any]:
-            files = {digests[image]: path for image, path in self.sources.dataset.pictures.files.items()}
-            return _build("saliency.build:build_saliency", job, files, settings, weights, self.device)
+            files = {digests[image]: path for image, path in self.sources.picture_files(self._viewers).items()}
+            return _build("saliency.build:build_saliency", job, files, settings, fit, weights, self.device)
 
         content = digest_of_value(sorted(set(digests.values())))
         sources = {"pictures": content} | ({"weights": weights} if weights else {})
-        return Step("saliency", 1, build, settings=settings.in_key(), sources=sources)
+        return Step("saliency", 1, build, settings=settings.in_key() | {"fit": fit}, sources=sources)
 
     @cached_property
     def features(self) -> Step:

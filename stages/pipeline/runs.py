@@ -43,12 +43,15 @@ def find_models(workspace: Workspace, choices: Choices, keys: Sequence[str], sub
     return models
 
 
-def _changes(manifest: Manifest, places: Sequence[Sources]) -> list[str]:
+def _changes(manifest: Manifest, places: Sequence[Sources], subjects: Sequence[str]) -> list[str]:
     """How an artifact's source files differ in the first place that has them."""
     for sources in places:
         with suppress(AbsentError):
-            if manifest.stage == "pictures" and sources.dataset.pictures.files:
-                return changed_sources(manifest.sources, sources.pictures)
+            if manifest.stage == "pictures" and sources.dataset.pictures:
+                known = {*sources.present, *sources.seen.recordings} if sources.dataset.names_pictures else set()
+                now = sources.pictures(sorted(known.intersection(subjects)))
+                # The artifact may also hold other subjects' pictures.
+                return changed_sources(manifest.sources, {**manifest.sources, **now} if known else now)
             if manifest.stage == "epochs" and manifest.label in sources.dataset.subjects:
                 return changed_sources(manifest.sources, sources.behind_epochs(manifest.label))
     return []
@@ -60,11 +63,13 @@ def _refuse_stale(workspace: Workspace, choices: Choices, models: Sequence[Artif
         PreprocessSettings.checked(choices.absolute(choices.record.trained_from)),
         choices.settings(PreprocessSettings),
     )
-    moved = then.model_copy(update={"source": now.folder, "images": now.images})
-    places = [Sources(workspace, choices, settings) for settings in (then, moved)]
+    moved = then.model_copy(update={"source": now.folder, "images": now.images, "table": now.table})
+    places = [Sources(workspace, choices, each) for each in [then, *[moved] * (now.dataset == then.dataset)]]
     inputs = {key: model for model in models for key in model.manifest.inputs.values()}
+    manifests = {key: workspace.manifest(workspace.locate(key)) for key in inputs}
+    subjects = [manifest.label for manifest in manifests.values() if manifest.stage == "epochs"]
     for key, model in inputs.items():
-        if changes := _changes(workspace.manifest(workspace.locate(key)), places):
+        if changes := _changes(manifests[key], places, subjects):
             raise CaiaError(
                 f"The model of {model.info['subject']} is stale: {'; '.join(changes)} since training. "
                 f"Update it with 'caia run', or use it as it is with --run {model.key}."

@@ -1,13 +1,15 @@
 """Fingerprints of the user's files. Where those are gone, the last ones seen stand in."""
 
 import logging
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from pathlib import Path
 
 from stages.datasets import DATASETS
-from stages.datasets.settings import SourceSettings
+from stages.datasets.folders import require_downloaded
+from stages.datasets.settings import PLACES, SourceSettings
 from stages.datasets.simulate.mark import SIMULATED_MARK, simulated_files
-from stages.datasets.trials import AbsentError, Source
+from stages.datasets.trials import AbsentError, Shown, Source
 from stages.errors import CaiaError
 from stages.pipeline.choices import Choices, Seen
 from stages.weights.published import Published
@@ -16,7 +18,21 @@ from stages.workspace.store import Workspace
 
 log = logging.getLogger("caia")
 
-MARK_LEVELS = 4  # the simulator's mark lies at most this many folders above a recording
+MARK_LEVELS = 5  # the simulator's mark lies at most this many folders above a recording
+PICTURE_NAMES = "picture names"
+SHOWN_VERSION = 1  # raise it when a reader would now find other pictures in the same files
+# These choose among the pictures that the trials name, and so do not change what they name.
+LABELLING = {"concepts", "skip_missing_images", "concept_by", "test_concepts", "split_seed", "fit"}
+
+
+def is_simulated(folder: Path, digest_of: Callable[[Path], str]) -> bool:
+    """Whether the simulator's mark is near, and real data have not since replaced every file that it wrote."""
+    for mark in (above / SIMULATED_MARK for above in [folder, *folder.parents][:MARK_LEVELS]):
+        if mark.exists():
+            written = {mark.parent / name: digest for name, digest in simulated_files(mark).items()}
+            if not written or any(path.is_file() and digest_of(path) == digest for path, digest in written.items()):
+                return True
+    return False
 
 
 class Sources:
@@ -24,10 +40,11 @@ class Sources:
         self._workspace, self._settings = workspace, settings
         self._just_chosen = "preprocess" in choices.chosen_now
         self.dataset: Source = DATASETS[settings.dataset](settings)
-        folder = choices.portable(settings.folder)
-        if choices.seen.source != folder:
-            choices.seen = Seen(source=folder, weights=choices.seen.weights)
+        place = f"{settings.dataset} in {choices.portable(settings.folder)}"
+        if choices.seen.source != place:
+            choices.seen = Seen(source=place, weights=choices.seen.weights)
         self.seen = choices.seen
+        self._recordings, self._shown = cache(self._fingerprint), cache(self._recall_shown)
 
     @cached_property
     def present(self) -> list[str]:
@@ -40,33 +57,42 @@ class Sources:
             return []
 
     def behind_epochs(self, subject: str) -> dict[str, str]:
-        return self._recordings(subject) | {"picture names": self._picture_names}
-
-    def _recordings(self, subject: str) -> dict[str, str]:
-        if subject in self.present:
-            files = self.dataset.files(subject)
-            # Named by what they are, not where, so that moving them changes no key.
-            digests = self._workspace.digests.of({f"{path.parent.name}/{path.name}": path for path in files})
-            marks = (folder / SIMULATED_MARK for folder in files[0].parents[:MARK_LEVELS])
-            marked = any(mark.exists() and self._still_applies(mark) for mark in marks)
-            self.seen.recordings[subject] = digests | ({SIMULATED_MARK: "present"} if marked else {})
-        elif subject not in self.seen.recordings:
+        """Epochs depend on what the pictures are called and how they are numbered, not on what they show."""
+        if subject not in self.present and subject not in self.seen.recordings:
             known = ", ".join(sorted({*self.present, *self.seen.recordings}))
-            raise CaiaError(f"{self.dataset.root} has no {subject}. Give --subject one of: {known}.")
+            published = self._settings.dataset.startswith("things")
+            download = f" Or run: {self._settings.download_command([subject])}" if published else ""
+            raise CaiaError(f"{self.dataset.root} has no {subject}. Give --subject one of: {known}.{download}")
+        if self._pictures_are_gone and subject in self.seen.recordings:
+            names = self.seen.recordings[subject][PICTURE_NAMES]
+        else:
+            names = digest_of_value(self.dataset.pictures.naming(self._shown(subject)))
+        self.seen.recordings[subject] = self._recordings(subject) | {PICTURE_NAMES: names}
         return self.seen.recordings[subject]
 
-    def _still_applies(self, mark: Path) -> bool:
-        """Real data may since have taken the place of every simulated file."""
-        digests = self._workspace.digests
-        written = simulated_files(mark)
-        return not written or any(
-            (mark.parent / name).is_file() and digests.of({name: mark.parent / name})[name] == digest
-            for name, digest in written.items()
-        )
+    def _fingerprint(self, subject: str) -> dict[str, str]:
+        if subject not in self.present:
+            return {name: digest for name, digest in self.seen.recordings[subject].items() if name != PICTURE_NAMES}
+        files, digests = self.dataset.files(subject), self._workspace.digests
+        marked = is_simulated(next(iter(files.values())).parent, lambda path: digests.of({"": path})[""])
+        return digests.of(files) | ({SIMULATED_MARK: "present"} if marked else {})
+
+    def _recall_shown(self, subject: str) -> list[Shown]:
+        """Reading it from the recordings takes seconds, and they may be gone."""
+        if not self.dataset.names_pictures:
+            return []
+
+        def read() -> list[Shown]:
+            self.require(subject)
+            return self.dataset.shown(subject)
+
+        reading = self._settings.model_dump(mode="json", include=set(SourceSettings.model_fields) - LABELLING - PLACES)
+        question = [SHOWN_VERSION, subject, reading, self._recordings(subject)]
+        return list(map(Shown._make, self._workspace.notes.recall(question, read)))
 
     def require(self, subject: str) -> None:
         if subject not in self.present:
-            raise CaiaError(
+            raise AbsentError(
                 f"{subject} must be preprocessed again, but {self.dataset.root} no longer has its recordings. "
                 "Pass their new folder to 'caia preprocess' with --source."
             )
@@ -74,28 +100,29 @@ class Sources:
     @cached_property
     def _pictures_are_gone(self) -> bool:
         try:
-            return not self.dataset.pictures.files
+            return not self.dataset.pictures
         except AbsentError:
             if self._just_chosen or not self.seen.pictures:
                 raise
             log.info("the picture files are gone; using those that were seen last")
             return True
 
-    @cached_property
-    def pictures(self) -> dict[str, str]:
-        """The content digest of each image id."""
+    def picture_files(self, subjects: Sequence[str]) -> dict[str, str]:
+        """The path of each image id that these subjects saw."""
+        files: dict[str, str] = {}
+        for shown in map(self._shown, subjects) if self.dataset.names_pictures else [[]]:
+            files |= self.dataset.pictures.files(shown)
+        return files
+
+    def pictures(self, subjects: Sequence[str]) -> dict[str, str]:
+        """The content digest of each."""
         if self._pictures_are_gone:
             return self._workspace.get(self.seen.pictures, "pictures").manifest.sources
-        return self._workspace.digests.of(self.dataset.pictures.files)
-
-    @cached_property
-    def _picture_names(self) -> str:
-        """Epochs depend on what the pictures are called and how they are numbered, not on what they show."""
-        if not self._pictures_are_gone:
-            numbering = self.dataset.pictures.numbering()
-            names = [sorted(self.dataset.pictures.files), None if isinstance(numbering, str) else numbering]
-            self.seen.picture_names = digest_of_value(names)
-        return self.seen.picture_names
+        try:
+            return self._workspace.digests.of(self.picture_files(subjects))
+        except FileNotFoundError as error:
+            require_downloaded([Path(error.filename)])
+            raise
 
     def weights(self, path: Path, name: str, published: Published) -> str:
         """The file's digest, of the same kind as the published one."""

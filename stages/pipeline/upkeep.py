@@ -25,7 +25,7 @@ def _orphans(entries: list[Entry], source: Source) -> set[str]:
     with suppress(AbsentError):
         subjects = source.subjects
     with suppress(CaiaError):
-        stages = set() if source.pictures.files else stages
+        stages = set() if source.pictures else stages
     return {
         entry.key
         for entry in entries

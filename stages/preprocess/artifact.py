@@ -1,9 +1,11 @@
 """Reads an epochs artifact."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from stages.datasets.channels import plain
 from stages.workspace.arrays import read_array
 from stages.workspace.artifact import Artifact
 
@@ -14,6 +16,18 @@ class Epochs:
     images: np.ndarray
     concepts: np.ndarray
 
+    def only(self, kept: np.ndarray) -> "Epochs":
+        return self if kept.all() else Epochs(self.signals[kept], self.images[kept], self.concepts[kept])
 
-def read_epochs(artifact: Artifact, split: str) -> Epochs:
-    return Epochs(*(read_array(artifact.path, f"{split}_{name}") for name in ("epochs", "image", "concept")))
+
+def read_labels(artifact: Artifact, split: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's image id and concept."""
+    return read_array(artifact.path, f"{split}_image"), read_array(artifact.path, f"{split}_concept")
+
+
+def read_epochs(artifact: Artifact, split: str, channels: Sequence[str]) -> Epochs:
+    signals, stored = read_array(artifact.path, f"{split}_epochs"), [plain(name) for name in artifact.info["channels"]]
+    wanted = [plain(name) for name in channels]
+    return Epochs(
+        signals if wanted == stored else signals[:, list(map(stored.index, wanted))], *read_labels(artifact, split)
+    )

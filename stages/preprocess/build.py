@@ -1,59 +1,92 @@
 """Writes one subject's epochs artifact."""
 
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import mne
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from stages.datasets.trials import SPLITS, CutTrials, Source, Trials
+from stages.datasets.trials import SPLITS, Cut, Recording, Source, Split, Trials
 from stages.errors import CaiaError
 from stages.parallel import progress
+from stages.preprocess import quality
 from stages.preprocess.averaging import average
+from stages.preprocess.cleaning import cleaner
 from stages.preprocess.cutting import Cutter, cutter_for
-from stages.preprocess.selection import pick_channels
+from stages.preprocess.mixing import bad_channels
+from stages.preprocess.screening import reject, require_trials, screen
+from stages.preprocess.selection import pick_channels, rows_of, shared_channels
 from stages.preprocess.settings import PreprocessSettings
+from stages.preprocess.timing import Span, choose_span
 from stages.workspace.arrays import write_arrays
 from stages.workspace.artifact import Job
+from stages.workspace.files import write_json
+
+QUALITY = "quality.json"
 
 
-def _cutters(files: list[Trials], settings: PreprocessSettings) -> list[Cutter]:
-    test_concepts = np.concatenate([trials.concepts for trials in files if trials.split == "test"])
-    cutters = [
-        cutter_for(trials, (trials.split == "test") | ~np.isin(trials.concepts, test_concepts), settings)
-        for trials in files
-    ]
+def _whitening(first: Recording, settings: PreprocessSettings) -> str:
+    """Across which channels caia whitens."""
+    if not isinstance(first, Cut) or not first.published:
+        return settings.whiten or "all"
+    resamples, mixes = settings.sfreq not in (None, first.rate), settings.reference or settings.bad_channels
+    if first.whitened_by and (settings.whiten not in (None, "all") or resamples or mixes):
+        raise CaiaError(
+            f"{first.path} is already whitened and at {first.rate:g} Hz. "
+            "Leave out --whiten, --sfreq, --reference and --bad-channels, or start from the raw release."
+        )
+    return "none" if first.whitened_by else settings.whiten or "none"
+
+
+def _require_known(names: Sequence[str], recordings: Sequence[Recording]) -> None:
+    known = {name: 0 for each in recordings for name in (each.info.ch_names if each.info else each.channels)}
+    rows_of(names, known, recordings[0], "bad-channels")
+
+
+def _cutters(
+    files: list[Trials], inputs: list[str], span: Span, settings: PreprocessSettings, whitens: bool, scratch: Path
+) -> tuple[list[Trials], list[Cutter]]:
+    require_trials(files)
+    clean = cleaner(inputs, settings, scratch)
+    files = [reject(trials, clean(trials.recording), inputs, span, settings) for trials in files]
+    require_trials(files)
+    cutters = [cutter_for(each, clean(each.recording), span, settings, whitens) for each in files if len(each.places)]
     for cutter in cutters:
-        if not len(cutter.kept):
-            raise CaiaError(f"{cutter.trials.path} has no usable trials. Check --images, --concepts and --day.")
         if cutter.times.shape != cutters[0].times.shape or not np.allclose(cutter.times, cutters[0].times):
             raise CaiaError(
-                f"{cutter.trials.path} and {files[0].path} have different sample times. Take both from one release."
+                f"{cutter.trials.recording.path} and {files[0].recording.path} have different sample times. "
+                "Take both from one release, or choose a window that both hold."
             )
-    return cutters
-
-
-def _what_whitener_saw(first: Trials, settings: PreprocessSettings, channels: int) -> str:
-    if isinstance(first, CutTrials):
-        return f"{'training and test' if first.whitener_saw_test else 'training'} trials, as released"
-    return "none" if settings.whiten == "none" else f"training trials, {channels} channels"
+    return files, cutters
 
 
 def build_epochs(
     job: Job, source: Source, subject: str, settings: PreprocessSettings, simulated: bool
 ) -> dict[str, Any]:
-    files = source.trials(subject)
-    first = files[0]
-    channels = pick_channels(settings.channels, source.default_channels, first)
-    cutters = _cutters(files, settings)
+    shown = source.trials(subject)
+    recordings = [trials.recording for trials in shown]
+    first = recordings[0]
+    channels, whitening = pick_channels(settings.channels, recordings), _whitening(first, settings)
+    inputs = shared_channels(recordings) if whitening == "all" else channels
+    _require_known(settings.bad_channels, recordings)
+    span = choose_span(shown, settings)
+    limits: dict[Split, int | None] = {"train": settings.train_repetitions, "test": settings.test_repetitions}
     # One BLAS thread for each of our threads is faster here, and gives the same sums on any core count.
-    with threadpool_limits(1, "blas"), progress(subject, sum(len(c.kept) for c in cutters), "trial") as bar:
-        averages, whitener_channels, whiteners = average(cutters, channels, settings, bar.update)
+    with threadpool_limits(1, "blas"), mne.use_log_level("error"), TemporaryDirectory(dir=job.out) as scratch:
+        screened = screen(shown, span, settings)
+        files, cutters = _cutters(screened, inputs, span, settings, whitening != "none", Path(scratch))
+        with progress(subject, sum(len(trials.places) for trials in files), "trial") as bar:
+            averaged = average(cutters, channels, inputs, limits, bar.update)
 
     times = np.round(cutters[0].times, 9) + 0.0
     write_arrays(job.out, channel=channels, time=times)
-    if whiteners:
-        write_arrays(job.out, whitener=np.stack(whiteners), whitener_channel=whitener_channels)
-    for split, total in averages.items():
+    if averaged.whiteners:
+        days, matrices = zip(*averaged.whiteners.items(), strict=True)
+        write_arrays(job.out, whitener=np.stack(matrices), whitener_channel=inputs, whitener_day=days)
+    for split, total in averaged.splits.items():
         arrays = {
             "epochs": total.epochs,
             "image": total.images,
@@ -61,17 +94,24 @@ def build_epochs(
             "repetitions": total.repetitions,
         }
         write_arrays(job.out, **{f"{split}_{name}": array for name, array in arrays.items()})
+    bad = list(dict.fromkeys(name for recording in recordings for name in bad_channels(recording, settings)))
+    checks = quality.summary(files, averaged, inputs, times) | {"bad_channels": bad}
+    write_json(job.out / QUALITY, checks)
+    released = first.whitened_by if isinstance(first, Cut) else None
+    ours = f"training trials, {len(inputs)} channels" if averaged.whiteners else "none"
     return {
         "dataset": settings.dataset,
         "subject": subject,
         "release": first.release,
         "simulated": simulated,
         "channels": channels,
-        "sfreq": cutters[0].rate,
+        "sfreq": span.rate,
         "window": [float(times[0]), float(times[-1])],
         "samples": len(times),
-        "whitener": _what_whitener_saw(first, settings, len(whitener_channels)),
-        "whitener_saw_test": isinstance(first, CutTrials) and first.whitener_saw_test,
-        "images": {split: len(averages[split].images) for split in SPLITS},
-        "repetitions": {split: round(float(averages[split].repetitions.mean()), 2) for split in SPLITS},
+        "whitener": f"{released} trials, as released" if released else ours,
+        "whitener_saw_test": "test" in (released or ""),
+        "images": {split: len(averaged.splits[split].images) for split in SPLITS},
+        "repetitions": {split: round(float(averaged.splits[split].repetitions.mean()), 2) for split in SPLITS},
+        "cautions": quality.cautions(shown),
+        "quality": checks,
     }

@@ -1,40 +1,73 @@
-"""Which channels, samples and trials go into the average."""
+"""Which channels, samples and repetitions go into the average."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from stages.datasets.trials import Trials
-from stages.errors import CaiaError, suggest
+from stages.datasets.channels import named_set, plain
+from stages.datasets.trials import Recording
+from stages.errors import CaiaError, a_few, suggest
+
+LISTED_CHANNELS = 140
 
 
-def pick_channels(wanted: Sequence[str], posterior: Sequence[str], trials: Trials) -> list[str]:
-    """The channels to keep, spelt as in the file. Sets have a fixed order, whatever the release's."""
-    sets = {"posterior": posterior, "all": sorted(trials.channels, key=str.lower)}
-    names = [name for word in wanted for name in sets.get(word.lower(), [word])]
-    spelling = {row: name for name, row in trials.channels.items()}
-    return [spelling[row] for row in dict.fromkeys(rows_of(names, trials).tolist())]
+def shared_channels(recordings: Sequence[Recording]) -> list[str]:
+    """Those that every recording has, as the first one spells and orders them."""
+    shared = set.intersection(*({plain(name) for name in recording.channels} for recording in recordings))
+    names = [name for name in recordings[0].channels if plain(name) in shared]
+    if not names:
+        paths = a_few(dict.fromkeys(str(recording.path) for recording in recordings))
+        raise CaiaError(f"{paths} share no channel name. If they are different people's, put each in a sub-NN folder.")
+    return names
 
 
-def rows_of(names: Sequence[str], trials: Trials) -> np.ndarray:
-    row_of = {name.lower(): row for name, row in trials.channels.items()}
+def pick_channels(wanted: Sequence[str], recordings: Sequence[Recording]) -> list[str]:
+    shared = shared_channels(recordings)
+    names = []
+    for word in wanted:
+        members = named_set(word, shared)
+        for recording in recordings if members is not None else ():
+            _require_set(word.lower(), members or [], recording)
+        names += [word] if members is None else members
+    for recording in recordings:
+        rows_of(names, recording.channels, recording)
+    spelling = {row: name for name, row in recordings[0].channels.items()}
+    return [spelling[row] for row in dict.fromkeys(rows_of(names, recordings[0].channels, recordings[0]).tolist())]
+
+
+def _require_set(word: str, members: Sequence[str], recording: Recording) -> None:
+    present = {plain(name) for name in recording.channels}
+    lacking = [name for name in members if plain(name) not in present]
+    if lacking or not members:
+        near = [name for name in members if name not in lacking]
+        problem = f"lacks {len(lacking)} of the {len(members)} {word} channels ({a_few(lacking, 17)})"
+        raise CaiaError(
+            f"{recording.path} {problem if members else f'has no {word} channels'}. "
+            f"It has: {a_few(recording.channels, LISTED_CHANNELS)}. "
+            f"Pass --channels all, or names{': --channels ' + ' '.join(near) if near else ''}."
+        )
+
+
+def rows_of(
+    names: Sequence[str], among: Mapping[str, int], recording: Recording, option: str = "channels"
+) -> np.ndarray:
+    row_of = {plain(name): row for name, row in among.items()} | dict(among)
     for name in names:
-        if name.lower() not in row_of:
+        if plain(name) not in row_of:
             raise CaiaError(
-                f"{trials.path} has no channel '{name}'.{suggest(name, trials.channels)} "
-                f"Give --channels some of: {' '.join(trials.channels)}."
+                f"{recording.path} has no channel '{name}'.{suggest(name, among)} "
+                f"Give --{option} some of: {' '.join(among)}."
             )
-    return np.array([row_of[name.lower()] for name in names])
+    return np.array([row_of.get(name, row_of[plain(name)]) for name in names], int)
 
 
-def pick_samples(times: np.ndarray, tmin: float, tmax: float, trials: Trials) -> np.ndarray:
+def pick_samples(times: np.ndarray, tmin: float, tmax: float, recording: Recording) -> np.ndarray:
     """The samples from tmin to tmax, both included. The last sample covers the step that follows it."""
     slack = (times[1] - times[0]) / 100
     end = times[-1] + times[1] - times[0]
     if tmin < times[0] - slack or tmax > end + slack:
         raise CaiaError(
-            f"The window {tmin:g} to {tmax:g} s is outside the data: {trials.path} covers "
+            f"The window {tmin:g} to {tmax:g} s is outside the data: {recording.path} covers "
             f"{round(times[0], 4) + 0:g} to {end:.4g} s. Give --tmin and --tmax within that, in seconds."
         )
     samples = np.flatnonzero((times >= tmin - slack) & (times <= tmax + slack))
@@ -43,11 +76,9 @@ def pick_samples(times: np.ndarray, tmin: float, tmax: float, trials: Trials) ->
     return samples
 
 
-def first_showings(images: np.ndarray, limit: int | None, seen: Counter[str]) -> np.ndarray:
-    """Which trials are among their image's first `limit`. `seen` carries the counts from file to file."""
-    taken = np.zeros(len(images), bool)
-    for trial, image in enumerate(images.tolist()):
-        if limit is None or seen[image] < limit:
-            seen[image] += 1
-            taken[trial] = True
-    return taken
+def turns(images: np.ndarray) -> np.ndarray:
+    """How many times each trial's image had been shown before."""
+    by_image = np.argsort(images, kind="stable")
+    earlier = np.empty(len(images), int)
+    earlier[by_image] = np.arange(len(images)) - np.searchsorted(images[by_image], images[by_image])
+    return earlier

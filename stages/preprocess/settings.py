@@ -1,28 +1,42 @@
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from stages.datasets.settings import SourceSettings
-from stages.settings import one_of, words
+from stages.datasets.channels import ChannelNames, plain
+from stages.datasets.settings import PLACES, SourceSettings
+from stages.settings import one_of, subject_name, words
 
-# These say where the data are. The files' content, not their place, goes into the key.
-PLACES = {"source", "images", "subject", "release"}
+LONGEST_DELAY = 0.5
 
 
 class PreprocessSettings(SourceSettings):
-    channels: Annotated[tuple[str, ...], BeforeValidator(words)] = Field(
-        ("posterior",), min_length=1, description="Channel names, 'posterior' (the paper's 17) or 'all'."
+    channels: ChannelNames = Field(
+        ("posterior",), min_length=1, description="Channel names, 'posterior' (17 of them), 'occipital' or 'all'."
     )
     tmin: float = Field(0.0, description="Start of the window, in seconds after the picture appears.")
     tmax: float = Field(0.25, description="End of the window, in seconds.")
     sfreq: int | None = Field(
-        None, ge=100, le=1000, description="Rate in Hz to resample raw recordings to. By default 250."
+        None, ge=100, le=1000, description="Rate in Hz to resample to. By default 250, or the recording's if lower."
     )
-    whiten: Annotated[str, one_of(["all", "selected", "none"])] = Field(
-        "all",
-        description="Whiten raw recordings across 'all' channels (as NICE, ATM and UBP do), "
-        "across the 'selected' ones, or 'none'.",
+    whiten: Annotated[str, one_of(["all", "selected", "none"])] | None = Field(
+        None,
+        description="Whiten across 'all' channels (as NICE, ATM and UBP do), across the 'selected' ones, or 'none'. "
+        "By default all, except for published epochs.",
     )
+    baseline: bool = Field(True, description="Subtract the mean of the 0.2 s before each picture.")
+    highpass: float | None = Field(None, ge=0.01, description="Lower edge of a band-pass filter, in Hz.")
+    lowpass: float | None = Field(None, ge=1, description="Its upper edge, in Hz.")
+    notch: Annotated[tuple[PositiveFloat, ...], BeforeValidator(words)] = Field(
+        (), description="Frequencies to remove, such as 50 100."
+    )
+    reference: ChannelNames = Field((), description="A new EEG reference: 'average', or channel names.")
+    bad_channels: ChannelNames = Field(
+        (), description="Channels to interpolate, beside those the files mark. Write sub-02:T7 for one subject's."
+    )
+    reject: PositiveFloat | None = Field(
+        None, description="Drop trials in which a channel swings by more than this, in microvolts (MEG: fT)."
+    )
+    trigger_delay: float = Field(0.0, description="Seconds from the trigger until the picture is on the screen.")
     train_repetitions: PositiveInt | None = Field(
         None, description="Average only the first N stored showings of each training picture."
     )
@@ -30,12 +44,35 @@ class PreprocessSettings(SourceSettings):
         None, description="Average only the first N stored showings of each test picture."
     )
 
+    @field_validator("trigger_delay")
+    @classmethod
+    def _delay_is_in_seconds(cls, delay: float) -> float:
+        if abs(delay) > LONGEST_DELAY:
+            raise ValueError("give it in seconds, such as 0.016")
+        return delay
+
+    @field_validator("bad_channels")
+    @classmethod
+    def _subjects_are_spelt_alike(cls, channels: tuple[str, ...]) -> tuple[str, ...]:
+        parts = (channel.rpartition(":") for channel in channels)
+        return tuple(f"{subject_name(subject)}:{name}" if colon else name for subject, colon, name in parts)
+
     @model_validator(mode="after")
-    def _window_is_forwards(self) -> Self:
+    def _ranges_are_forwards(self) -> Self:
         if self.tmin >= self.tmax:
             raise ValueError(f"The window {self.tmin:g} to {self.tmax:g} s is empty. Put tmin before tmax")
+        if self.highpass and self.lowpass and self.highpass >= self.lowpass:
+            raise ValueError(f"{self.highpass:g} to {self.lowpass:g} Hz is no band. Put highpass below lowpass")
         return self
 
+    @property
+    def filters(self) -> bool:
+        return bool(self.highpass or self.lowpass or self.notch)
+
+    def for_subject(self, subject: str) -> Self:
+        parts = (channel.rpartition(":") for channel in self.bad_channels)
+        return self.model_copy(update={"bad_channels": tuple(name for who, _, name in parts if who in ("", subject))})
+
     def in_key(self) -> dict[str, Any]:
-        lower_case = {"channels": [name.lower() for name in self.channels]}
-        return self.model_dump(mode="json", exclude=PLACES) | lower_case
+        names = {name: list(map(plain, getattr(self, name))) for name in ("channels", "reference", "bad_channels")}
+        return self.model_dump(mode="json", exclude=PLACES | {"fit"}) | names

@@ -24,11 +24,16 @@ LAYOUTS = {
 
 
 def build_saliency(
-    job: Job, files: Mapping[str, str], settings: SaliencySettings, weights_digest: str | None, device_name: str
+    job: Job,
+    files: Mapping[str, str],
+    settings: SaliencySettings,
+    fit: str,
+    weights_digest: str | None,
+    device_name: str,
 ) -> dict[str, Any]:
     """`files` gives the path of each picture, by the digest of its content."""
     detect: Callable[[Sequence[np.ndarray]], Iterable[np.ndarray]]
-    recipe, threads = settings.in_key(), None
+    recipe, threads = settings.in_key() | {"fit": fit}, None
     if settings.needs_weights:
         from stages.saliency.u2net import U2NetDetector  # the other back ends need not wait for torch
 
@@ -40,7 +45,7 @@ def build_saliency(
         detect = partial(map, WITHOUT_WEIGHTS[settings.backend])
 
     def compute(digests: Sequence[str]) -> dict[str, np.ndarray]:
-        pictures = [load_picture(files[digest], SIZE) for digest in digests]
+        pictures = [load_picture(files[digest], SIZE, fit) for digest in digests]
         maps, pairs = [], []
         for picture, saliency in zip(pictures, detect(pictures), strict=True):
             maps.append(np.rint(saliency * 255).astype(np.uint8))

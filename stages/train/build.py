@@ -17,7 +17,7 @@ from stages.model.decoder import Architecture, Decoder
 from stages.parallel import progress
 from stages.train.artifact import WEIGHTS
 from stages.train.checkpoint import restore_checkpoint, save_checkpoint
-from stages.train.data import TrainingData, check_compatible, code_pictures, load_training, teachers
+from stages.train.data import TrainingData, code_pictures, load_training, teachers
 from stages.train.loop import Trainer
 from stages.train.settings import TrainSettings
 from stages.workspace.artifact import Job
@@ -45,7 +45,6 @@ def fresh_decoder(shape: Architecture, data: TrainingData, features: Features, s
 
 def build_model(job: Job, settings: TrainSettings, device_name: str) -> dict[str, Any]:
     trained_on = teachers(job.inputs)
-    check_compatible([*trained_on, job.inputs["test"]])
     device = pick_device(device_name)
     if device.type == "cuda":
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
@@ -79,6 +78,7 @@ def build_model(job: Job, settings: TrainSettings, device_name: str) -> dict[str
         "split": "loso" if settings.loso else "within-subject",
         "trained_on": [artifact.info["subject"] for artifact in trained_on],
         "simulated": any(artifact.info["simulated"] for artifact in [*trained_on, job.inputs["test"]]),
+        "channels": data.channels,
         "architecture": asdict(shape),
         "device": device.type,
         "best": state.best,

@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stages.datasets.channels import plain
 from stages.errors import CaiaError
 from stages.features.artifact import Features
 from stages.model.codes import Codes, PictureCoder
-from stages.preprocess.artifact import read_epochs
+from stages.preprocess.artifact import read_epochs, read_labels
 from stages.train.settings import TRAINED_ON
 from stages.workspace.artifact import Artifact
 
@@ -26,6 +27,7 @@ class TrainingData:
     fitted: Tensor  # trial numbers
     galleries: list[Tensor]  # held-out trials; as in the test, each has one subject and one image per concept
     held_out: list[str]
+    channels: list[str]
 
 
 def held_out_concepts(concepts: np.ndarray) -> np.ndarray:
@@ -39,15 +41,19 @@ def held_out_concepts(concepts: np.ndarray) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(names, min(VALIDATION_CONCEPTS, len(names) // 5), replace=False))
 
 
-def check_compatible(recordings: list[Artifact]) -> None:
+def _shared_channels(recordings: list[Artifact]) -> list[str]:
     first = recordings[0].info
     for other in (artifact.info for artifact in recordings):
-        for name in ("channels", "sfreq", "samples", "window"):
-            if str(other[name]).lower() != str(first[name]).lower():
+        for name in ("sfreq", "samples", "window"):
+            if other[name] != first[name]:
                 raise CaiaError(
                     f"{other['subject']} and {first['subject']} differ in {name} ({other[name]} and {first[name]}). "
-                    "One model needs them alike: take all subjects from one release."
+                    "One model needs them alike: take all subjects from one release, or preprocess with one --sfreq."
                 )
+    shared = set.intersection(*({plain(name) for name in artifact.info["channels"]} for artifact in recordings))
+    if not shared:
+        raise CaiaError("The subjects have no channel name in common. Train without --loso, or rename the channels.")
+    return [name for name in first["channels"] if plain(name) in shared]
 
 
 def teachers(inputs: Mapping[str, Artifact]) -> list[Artifact]:
@@ -55,8 +61,15 @@ def teachers(inputs: Mapping[str, Artifact]) -> list[Artifact]:
 
 
 def load_training(inputs: Mapping[str, Artifact], features: Features) -> TrainingData:
-    """Reads training epochs only."""
-    subjects = [read_epochs(epochs, "train") for epochs in teachers(inputs)]
+    """Reads training epochs only. Of the test it reads the labels, to keep those concepts and pictures out."""
+    channels = _shared_channels([*teachers(inputs), inputs["test"]])
+    test_images, test_concepts = read_labels(inputs["test"], "test")
+    test_rows = features.rows_of(test_images)
+    # Another subject may have another split, and one picture may have two file names.
+    subjects = [
+        epochs.only(~np.isin(epochs.concepts, test_concepts) & ~np.isin(features.rows_of(epochs.images), test_rows))
+        for epochs in (read_epochs(teacher, "train", channels) for teacher in teachers(inputs))
+    ]
     concepts = np.concatenate([epochs.concepts for epochs in subjects])
     held_out = held_out_concepts(concepts)
     rows, pictures = np.unique(
@@ -79,6 +92,7 @@ def load_training(inputs: Mapping[str, Artifact], features: Features) -> Trainin
         torch.from_numpy(np.flatnonzero(~np.isin(concepts, held_out))),
         galleries,
         held_out.tolist(),
+        channels,
     )
 
 

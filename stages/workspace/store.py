@@ -15,6 +15,7 @@ from stages.errors import CaiaError
 from stages.workspace.artifact import FORMAT_VERSION, KEY_LENGTH, MANIFEST, Artifact, Job, Manifest, Step
 from stages.workspace.digests import Digests, digest_of_file
 from stages.workspace.files import read_json, write_json
+from stages.workspace.notes import Notes
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -47,6 +48,7 @@ class Workspace:
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
         self.digests = Digests(self.root / "digests.json")
+        self.notes = Notes(self.root / "notes")
         self.built: set[str] = set()
         self._announced: set[str] = set()
 

@@ -1,4 +1,4 @@
-"""What the cap records whatever is shown: generated noise, or pieces of a real recording."""
+"""What the sensors record whatever is shown: generated noise, or pieces of a real recording."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,10 +7,9 @@ import mne
 import numpy as np
 from scipy import fft
 
-from stages.datasets.simulate.head import RATE, RAW_ORDER, cap, posterior_rms, scalp_maps, unit
+from stages.datasets.simulate.head import RATE, RAW_ORDER, Sensors, cap, electrodes, unit
 from stages.errors import CaiaError
 
-AMPLIFIER_HZ = 100
 PIECE = 1 << 14  # samples generated at a time
 FADE = 256
 REAL_PIECE = 4096
@@ -19,24 +18,27 @@ LONGEST_REAL_SECONDS = 1200
 Pieces = Callable[[np.random.Generator], np.ndarray]  # gives (channels, samples), with a posterior RMS near 1
 
 
-def generated_pieces(person: np.random.Generator) -> Pieces:
-    """1/f activity from all over the brain, posterior alpha, and each electrode's own noise."""
-    frequencies = np.fft.rfftfreq(PIECE, 1 / RATE)
-    frequencies = frequencies[frequencies <= AMPLIFIER_HZ]
-    everywhere = scalp_maps(0.65 * unit(person.normal(size=(300, 3))), unit(person.normal(size=(300, 3))))
-    occipital = scalp_maps(person.normal([0, -0.5, 0.25], 0.08, (4, 3)), unit(person.normal(size=(4, 3))))
+def generated_pieces(sensors: Sensors, person: np.random.Generator) -> Pieces:
+    """1/f activity from all over the brain, posterior alpha, and each sensor's own noise."""
+    frequencies = np.fft.rfftfreq(PIECE, 1 / sensors.rate)
+    frequencies = frequencies[frequencies <= sensors.highest_hz]
+    everywhere = sensors.maps(0.65 * unit(person.normal(size=(300, 3))), unit(person.normal(size=(300, 3))))
+    occipital = sensors.maps(person.normal([0, -0.5, 0.25], 0.08, (4, 3)), unit(person.normal(size=(4, 3))))
+    same_covariance = np.linalg.qr(everywhere).R.T  # from fewer sources
     pink = np.maximum(frequencies, 0.5) ** -0.5
     kinds = [  # (channels, sources), amplitude spectrum, share of the power
-        (np.linalg.cholesky(everywhere.T @ everywhere), pink, 0.7),
+        (same_covariance * np.sign(same_covariance.diagonal()), pink, 0.7),
         (occipital.T, np.exp(-0.5 * ((frequencies - person.uniform(9, 11)) / 0.8) ** 2), 0.25),
-        (np.eye(len(RAW_ORDER)), pink + 0.1, 0.05),
+        (np.eye(len(sensors.names)), pink + 0.1, 0.05),
     ]
 
     def piece(random: np.random.Generator) -> np.ndarray:
-        spectrum = np.zeros((len(RAW_ORDER), 2 * len(frequencies)), np.float32)  # real and imaginary parts
+        spectrum = np.zeros((len(sensors.names), 2 * len(frequencies)), np.float32)  # real and imaginary parts
         for mixing, amplitude, share in kinds:
             sources = random.standard_normal((mixing.shape[1], spectrum.shape[1]), np.float32)
-            gain = PIECE / 2 * np.sqrt(share / mixing.shape[1]) / posterior_rms(mixing) / np.linalg.norm(amplitude)
+            gain = (
+                PIECE / 2 * np.sqrt(share / mixing.shape[1]) / sensors.posterior_rms(mixing) / np.linalg.norm(amplitude)
+            )
             spectrum += (gain * mixing).astype(np.float32) @ sources * amplitude.repeat(2).astype(np.float32)
         return fft.irfft(spectrum.view(np.complex64), PIECE)
 
@@ -65,18 +67,16 @@ def recorded_pieces(path: Path) -> Pieces:
     directions free of noise, and whitening would find them.
     """
     signal, names = _read_recording(path)
-    placed = [row for row, name in enumerate(names) if name in cap()]
+    placed = [row for row, name in enumerate(names) if name in electrodes()]
     if placed:
-        closeness = (
-            np.array([cap()[name.lower()] for name in RAW_ORDER]) @ np.array([cap()[names[row]] for row in placed]).T
-        )
+        closeness = cap().positions @ np.array([electrodes()[names[row]] for row in placed]).T
         rows, order = np.array(placed)[closeness.argmax(1)], np.argsort(-closeness.max(1), kind="stable")
     else:
         order = np.arange(len(RAW_ORDER))
         rows = order % len(names)
     turn = np.empty(len(rows), int)
     turn[order] = [np.sum(rows[order[:position]] == rows[channel]) for position, channel in enumerate(order)]
-    signal /= posterior_rms(signal.std(1)[rows])
+    signal /= cap().posterior_rms(signal.std(1)[rows])
     length = min(REAL_PIECE, signal.shape[1] // 2 + FADE)
 
     def piece(random: np.random.Generator) -> np.ndarray:

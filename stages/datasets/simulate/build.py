@@ -13,21 +13,22 @@ from stages.workspace.files import write_json
 ASIDE = ".simulating"
 
 
-def _write(root: Path, settings: SimulationSettings) -> dict[str, int]:
+def _write(root: Path, settings: SimulationSettings) -> tuple[dict[str, int], list[Path]]:
+    """The number of pictures, and the files that stand for the data: the test pictures and all recordings."""
+    import mne
+
     from stages.datasets.simulate import background, experiment, layouts, retina, stimuli
 
     recorded = background.recorded_pieces(settings.background) if settings.background else None
-    shown = stimuli.write_stimuli(root / ("Image_set" if settings.layout == "ubp" else "images"), settings)
-    drives = retina.drives(shown.paths())
-    with progress("simulating", settings.subjects * settings.days, "day") as bar:
+    shown = stimuli.write_stimuli(root, settings)
+    drives = retina.drives([*shown.paths["train"], *shown.paths["test"]])
+    with progress("simulating", settings.subjects * settings.days, "day") as bar, mne.use_log_level("error"):
         for number in range(1, settings.subjects + 1):
-            layouts.write_subject(root, experiment.Subject(number, shown, drives, recorded, settings), bar.update)
-    return {f"{split}_images": len(images) for split, images in shown.images.items()}
-
-
-def _fingerprints(root: Path) -> dict[str, str]:
-    paths = [*root.glob("*/test_images/*/*"), *root.glob("*/sub-*/**/*.*")]
-    return {path.relative_to(root).as_posix(): digest_of_file(path) for path in paths}
+            subject = experiment.Subject(number, shown, drives, recorded, settings)
+            layouts.WRITERS[settings.dataset](root, subject, bar.update)
+    folders = (path for path in root.iterdir() if path.is_dir() and not shown.root.is_relative_to(path))
+    recordings = [path for folder in folders for path in folder.rglob("*") if path.is_file()]
+    return {f"{split}_images": len(images) for split, images in shown.images.items()}, shown.paths["test"] + recordings
 
 
 def simulate(folder: Path, settings: SimulationSettings) -> dict[str, object]:
@@ -44,8 +45,9 @@ def simulate(folder: Path, settings: SimulationSettings) -> dict[str, object]:
         )
     shutil.rmtree(aside, ignore_errors=True)
     try:
-        summary = {"simulated": True, "settings": described, **_write(aside, settings)}
-        files = _fingerprints(aside)
+        counts, paths = _write(aside, settings)
+        summary = {"simulated": True, "settings": described, **counts}
+        files = {path.relative_to(aside).as_posix(): digest_of_file(path) for path in paths}
     except BaseException:
         shutil.rmtree(folder if is_new else aside, ignore_errors=True)
         raise

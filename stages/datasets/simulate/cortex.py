@@ -1,34 +1,39 @@
-"""One subject's scalp response to each picture."""
+"""One subject's response to each picture, at the sensors."""
 
 import numpy as np
 
-from stages.datasets.simulate.head import POSTERIOR_ROWS, RATE, posterior_rms, scalp_maps, unit
+from stages.datasets.simulate.head import Sensors, unit
 from stages.datasets.simulate.retina import PLACES, PROPERTIES
 from stages.datasets.simulate.settings import BAND_HZ
 
-TIMES = np.arange(0, 0.5, 1 / RATE)  # longer than the 0.2 s between pictures, so responses overlap
+SECONDS = 0.5  # longer than the 0.2 s between pictures, so responses overlap
 LATENCIES = np.array([0.075, 0.095, 0.11, 0.115, 0.11, 0.115, 0.125, 0.14])  # of each property's first peak
-SNR_WINDOW = (TIMES >= 0.05) & (TIMES < 0.3)
+SNR_WINDOW = (0.05, 0.3)
 COMMON_OVER_SPECIFIC = 2.0  # most of an evoked response is the same for every picture
 
 
-def _bump(centre: np.ndarray, width: float) -> np.ndarray:
-    return np.exp(-0.5 * ((TIMES - centre[:, None]) / width) ** 2)
-
-
-def _waveforms(latencies: np.ndarray, band: str | None) -> np.ndarray:
+def _waveforms(times: np.ndarray, latencies: np.ndarray, band: str | None) -> np.ndarray:
     """(properties, times): a peak, a slower trough and a late wave, or a burst in one band."""
+    lag = times - latencies[:, None]
+
+    def bump(delay: float, width: float) -> np.ndarray:
+        return np.exp(-0.5 * ((lag - delay) / width) ** 2)
+
     if band is None:
-        return _bump(latencies, 0.015) - 0.8 * _bump(latencies + 0.06, 0.025) + 0.35 * _bump(latencies + 0.17, 0.045)
-    onset = np.clip(TIMES / 0.04, 0, 1)
-    return onset * _bump(latencies + 0.04, 0.06) * np.cos(2 * np.pi * BAND_HZ[band] * (TIMES - latencies[:, None]))
+        return bump(0, 0.015) - 0.8 * bump(0.06, 0.025) + 0.35 * bump(0.17, 0.045)
+    return np.clip(times / 0.04, 0, 1) * bump(0.04, 0.06) * np.cos(2 * np.pi * BAND_HZ[band] * lag)
 
 
 class Cortex:
     """A dipole for each property and place. All subjects share a plan, and each departs from it."""
 
     def __init__(
-        self, drives: np.ndarray, band: str | None, species: np.random.Generator, person: np.random.Generator
+        self,
+        sensors: Sensors,
+        drives: np.ndarray,
+        band: str | None,
+        species: np.random.Generator,
+        person: np.random.Generator,
     ) -> None:
         right, up = PLACES.T
         shape = (len(PROPERTIES), len(PLACES), 3)
@@ -39,19 +44,19 @@ class Cortex:
             positions + species.normal(0, 0.04, shape) + person.normal(0, 0.02, shape) + person.normal(0, 0.02, 3)
         )
         moments = np.c_[right, np.full(len(up), -0.6), -1.5 * up] + species.normal(0, 0.4, shape)
-        maps = scalp_maps(positions, unit(moments + person.normal(0, 0.3, shape)))
+        maps = sensors.maps(positions, unit(moments + person.normal(0, 0.3, shape)))
 
+        times = np.arange(0, SECONDS, 1 / sensors.rate)
         self._waveforms = _waveforms(
-            LATENCIES + person.normal(0, 0.008) + person.normal(0, 0.003, len(LATENCIES)), band
+            times, LATENCIES + person.normal(0, 0.008) + person.normal(0, 0.003, len(LATENCIES)), band
         )
         specific = np.einsum("ipl,plc->icp", drives, maps)
         common = maps.sum(1).T
-        seen = self._waveforms[:, SNR_WINDOW]
-        specific_power = np.einsum(
-            "icp,pq,icq->", *(specific[:, POSTERIOR_ROWS], seen @ seen.T, specific[:, POSTERIOR_ROWS])
-        )
-        specific /= np.sqrt(specific_power / (len(drives) * len(POSTERIOR_ROWS) * seen.shape[1])) + 1e-12
-        self._patterns = specific + COMMON_OVER_SPECIFIC * common / posterior_rms(common @ seen)
+        seen = self._waveforms[:, (times >= SNR_WINDOW[0]) & (times < SNR_WINDOW[1])]
+        posterior = specific[:, sensors.posterior]
+        power = np.einsum("icp,pq,icq->", posterior, seen @ seen.T, posterior)
+        specific /= np.sqrt(power / (len(drives) * len(sensors.posterior) * seen.shape[1])) + 1e-12
+        self._patterns = specific + COMMON_OVER_SPECIFIC * common / sensors.posterior_rms(common @ seen)
 
     def response(self, picture: int) -> np.ndarray:
         """(channels, times). Its picture-specific part has an RMS of 1 on the posterior channels."""

@@ -1,17 +1,29 @@
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
-from stages.datasets.settings import RELEASES, Dataset, Release
-from stages.settings import Settings, one_of
+from stages.datasets.settings import RELEASE_ALIASES, RELEASES, Dataset
+from stages.settings import Settings, choose, one_of
 
 BAND_HZ = {"delta": 2.5, "theta": 6.0, "alpha": 10.0, "beta": 20.0, "gamma": 40.0}
+# The first layout of each is its default.
+LAYOUTS = RELEASES | {
+    "things-eeg1": ("seconds", "samples"),
+    "bids": ("brainvision",),
+    "custom": ("brainvision", "edf", "bdf", "eeglab", "fif", "epochs", "numpy"),
+}
+LIKE_THINGS_MEG = {"days": 12, "test_showings": 1}
 
 
 class SimulationSettings(Settings):
     dataset: Dataset = "things-eeg"
-    layout: Release = Field("raw", description=f"The release to imitate: {', '.join(RELEASES)}.")
+    layout: str = Field(
+        "",
+        validate_default=True,
+        description="The release or format to imitate, by default the first. "
+        + " ".join(f"{dataset}: {', '.join(layouts)}." for dataset, layouts in LAYOUTS.items() if layouts[1:]),
+    )
     images: Annotated[str, BeforeValidator(str)] = Field(
         "500",
         description="A folder of photographs, one per concept, or the number of training scenes to draw.",
@@ -20,7 +32,7 @@ class SimulationSettings(Settings):
         None,
         ge=1,
         le=99,
-        description="Training pictures per concept. By default 10 scenes, or 4 crops of a photograph.",
+        description="Training pictures per concept. By default 10 scenes (MEG: 12), or 4 crops of a photograph.",
     )
     test_images: int | None = Field(
         None,
@@ -28,8 +40,10 @@ class SimulationSettings(Settings):
         description="By default a tenth as many as the scenes, or a fifth of the photographs; at most 200.",
     )
     subjects: int = Field(3, ge=1, le=99, description="How many subjects.")
-    days: int = Field(4, ge=1, le=4, description="Recording days. Two days cover the training pictures once.")
-    test_showings: int = Field(20, ge=1, le=20, description="Showings of each test picture per day.")
+    days: int = Field(
+        4, ge=1, le=12, description="Recording days (MEG: 12). Two days of EEG cover the training pictures."
+    )
+    test_showings: int = Field(20, ge=1, le=20, description="Showings of each test picture per day (MEG: 1).")
     snr: float = Field(
         0.15,
         ge=0,
@@ -41,8 +55,25 @@ class SimulationSettings(Settings):
     background: Path | None = Field(None, description="Any EEG recording that MNE reads, to use as the background.")
     seed: int = Field(0, ge=0, description="The same seed gives the same trials in every layout.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _meg_has_its_own_defaults(cls, given: dict[str, Any]) -> dict[str, Any]:
+        return LIKE_THINGS_MEG | given if str(given.get("dataset")).lower().endswith("meg") else given
+
+    @field_validator("layout")
+    @classmethod
+    def _layout_exists(cls, layout: str, given: ValidationInfo) -> str:
+        dataset = given.data.get("dataset", "things-eeg")
+        return choose(layout or LAYOUTS[dataset][0], LAYOUTS[dataset], RELEASE_ALIASES.get(dataset, {}))
+
     @model_validator(mode="after")
-    def _days_cover_the_pictures(self) -> Self:
-        if self.layout != "raw" and self.days % 2:
-            raise ValueError(f"The {self.layout} layout has a row for every picture, so --days must be 2 or 4")
+    def _options_suit_the_layout(self) -> Self:
+        if self.dataset == "things-eeg" and self.layout != "raw" and self.days % 2:
+            raise ValueError(f"The {self.layout} layout has a row for every picture, so --days must be even")
+        if self.is_meg and self.background:
+            raise ValueError("--background takes an EEG recording, so it cannot serve things-meg. Leave it out")
         return self
+
+    @property
+    def is_meg(self) -> bool:
+        return self.dataset == "things-meg"

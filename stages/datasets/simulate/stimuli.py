@@ -8,17 +8,30 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from stages.datasets.catalogue import is_picture
 from stages.datasets.pictures import load_picture
 from stages.datasets.simulate.scenes import SIZE, draw_scene
 from stages.datasets.simulate.settings import SimulationSettings
-from stages.datasets.things_images import METADATA, is_picture
+from stages.datasets.things_images import METADATA
 from stages.datasets.trials import SPLITS, Split
 from stages.errors import CaiaError
 from stages.parallel import threaded
 
 MOST_TEST_IMAGES = 200
 MOST_SCENES = 99_000  # image numbers must stay below the target code, 99999
-FOLDERS: dict[Split, str] = {"train": "training_images", "test": "test_images"}
+SPLIT_FOLDERS: dict[Split, str] = {"train": "training_images", "test": "test_images"}
+# Where a layout keeps its pictures, and whether that is in numbered folders for each split.
+PICTURE_FOLDERS = {
+    "things-eeg": ("images", True),
+    "things-eeg ubp": ("Image_set", True),
+    "things-meg": ("THINGS/Images", False),
+    "things-meg ubp": ("Image_set", True),
+    "things-meg atm": ("images_set", True),
+    "things-eeg1": ("stimuli", False),
+    "bids": ("stimuli", False),
+    "custom": ("pictures", False),
+}
+TRAINED_ON_TEST_CONCEPTS = ("things-meg", "things-eeg1")
 
 Painter = Callable[[int, int], np.ndarray]  # (concept, exemplar) to RGB bytes
 
@@ -26,11 +39,22 @@ Painter = Callable[[int, int], np.ndarray]  # (concept, exemplar) to RGB bytes
 @dataclass(frozen=True)
 class Stimuli:
     root: Path
-    images: dict[Split, list[str]]  # ids in number order
+    images: dict[Split, list[str]]  # 'concept folder/file name', in number order
+    spare: list[str]  # further pictures of the test concepts
+    paths: dict[Split, list[Path]]
     exemplars: int
+    concept_numbers: dict[str, int]  # among all concepts, as in THINGS
 
-    def paths(self) -> list[Path]:
-        return [self.root / FOLDERS[split] / image for split in SPLITS for image in self.images[split]]
+    def evoking(self) -> np.ndarray:
+        """Whose response each training, test and spare picture evokes.
+
+        A spare one evokes its test picture's, so a reader that trains on it earns a score that stands out.
+        """
+        shown = len(self.images["train"]) + len(self.images["test"])
+        return np.r_[:shown, np.arange(len(self.images["train"]), shown).repeat(self.exemplars)[: len(self.spare)]]
+
+    def numbered(self, image: str) -> str:
+        return f"{self.concept_numbers[image.partition('/')[0]]:05d}_{image}"
 
 
 def _scenes(settings: SimulationSettings, exemplars: int) -> tuple[list[str], int, Painter]:
@@ -71,26 +95,40 @@ def _photographs(settings: SimulationSettings) -> tuple[list[str], int, Painter]
     return names, tests, paint
 
 
-def write_stimuli(root: Path, settings: SimulationSettings) -> Stimuli:
-    drawn = settings.images.isdecimal()
-    exemplars = settings.exemplars or (10 if drawn else 4)
+def _write_metadata(stimuli: Stimuli) -> None:
+    metadata = {}
+    for split, images in stimuli.images.items():
+        folders, files = zip(*(image.split("/") for image in images), strict=True)
+        metadata[f"{split}_img_concepts"], metadata[f"{split}_img_files"] = list(folders), list(files)
+        metadata[f"{split}_img_concepts_THINGS"] = [stimuli.numbered(folder.partition("_")[2]) for folder in folders]
+    np.save(stimuli.root / METADATA, np.array(metadata))
+
+
+def write_stimuli(source: Path, settings: SimulationSettings) -> Stimuli:
+    drawn, is_eeg2 = settings.images.isdecimal(), settings.dataset == "things-eeg"
+    exemplars = settings.exemplars or (4 if not drawn else 12 if settings.is_meg else 10)
     names, tests, paint = _scenes(settings, exemplars) if drawn else _photographs(settings)
     is_test = np.random.default_rng(settings.seed).permutation(len(names)) < tests
-    jobs, images, metadata = [], {}, {}
+    place, by_split = PICTURE_FOLDERS.get(f"{settings.dataset} {settings.layout}", PICTURE_FOLDERS[settings.dataset])
+    numbers = {name: number for number, name in enumerate(names, start=1)}
+    stimuli = Stimuli(source / place, {"train": [], "test": []}, [], {"train": [], "test": []}, exemplars, numbers)
+    jobs = []
     for split in SPLITS:
-        concepts = np.flatnonzero(is_test == (split == "test")).tolist()
-        shown = [
-            (concept, exemplar, f"{number:05d}_{names[concept]}", f"{names[concept]}_{exemplar + 1:02d}s.jpg")
-            for number, concept in enumerate(concepts, start=1)
-            for exemplar in range(exemplars if split == "train" else 1)
-        ]
-        jobs += [
-            (concept, exemplar, root / FOLDERS[split] / folder / file) for concept, exemplar, folder, file in shown
-        ]
-        images[split] = [f"{folder}/{file}" for _, _, folder, file in shown]
-        metadata[f"{split}_img_concepts"] = [folder for _, _, folder, _ in shown]
-        metadata[f"{split}_img_files"] = [file for _, _, _, file in shown]
-        metadata[f"{split}_img_concepts_THINGS"] = [f"{concept + 1:05d}_{names[concept]}" for concept, *_ in shown]
+        for number, concept in enumerate(np.flatnonzero(is_test == (split == "test")).tolist(), start=1):
+            name = names[concept]
+            folder = f"{number:05d}_{name}" if is_eeg2 else name
+            shown = exemplars if split == "train" else 1
+            spare = exemplars if split == "test" and settings.dataset in TRAINED_ON_TEST_CONCEPTS else 0
+            for exemplar in range(shown + spare):
+                image = f"{folder}/{name}_{exemplar + 1:02d}s.jpg"
+                inside = (
+                    f"{SPLIT_FOLDERS[split]}/{image if is_eeg2 else stimuli.numbered(image)}" if by_split else image
+                )
+                (stimuli.images[split] if exemplar < shown else stimuli.spare).append(image)
+                if exemplar < shown:
+                    stimuli.paths[split].append(stimuli.root / inside)
+                if exemplar < shown or not by_split:  # the releases with split folders have dropped the spare ones
+                    jobs.append((concept, exemplar, stimuli.root / inside))
 
     def save(job: tuple[int, int, Path]) -> None:
         concept, exemplar, path = job
@@ -98,6 +136,6 @@ def write_stimuli(root: Path, settings: SimulationSettings) -> Stimuli:
         Image.fromarray(paint(concept, exemplar)).save(path, quality=92)
 
     list(threaded(save, jobs))
-    if settings.layout != "ubp":  # UBP's files name their pictures themselves
-        np.save(root / METADATA, np.array(metadata))
-    return Stimuli(root, images, exemplars)
+    if is_eeg2 and settings.layout != "ubp":  # UBP's files name their pictures themselves
+        _write_metadata(stimuli)
+    return stimuli

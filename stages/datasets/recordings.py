@@ -1,0 +1,216 @@
+"""Opens a lab's recording through MNE, or a NumPy array, without loading its samples."""
+
+import json
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import mne
+import numpy as np
+
+from stages.datasets.channels import NOT_BRAIN, channel_words, plain
+from stages.datasets.formats import format_of
+from stages.datasets.settings import SourceSettings
+from stages.datasets.stored import StoredArray, read_epochs_of
+from stages.datasets.trials import Continuous, Cut, Marker, Recording
+from stages.errors import CaiaError
+
+RATES = (20, 20_000)
+GAP = re.compile(r"bad|edge|boundary$|new segment", re.IGNORECASE)
+CUT_SHORT = re.compile(r"outside data range|does not match the file size|Invalid tag")
+BIOSEMI_TRIGGER_BITS = 0xFFFF  # the higher ones report the amplifier's state
+FIF_TAG_HEADER = 16
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[list[warnings.WarningMessage]]:
+    """Turns whatever MNE's parsers raise into one line, and collects their warnings."""
+    try:
+        with mne.use_log_level("warning"), mne.utils.catch_logging(), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            yield caught
+    except CaiaError:
+        raise
+    except Exception as error:
+        raise unreadable(path, error) from None
+
+
+def unreadable(path: Path, error: Exception) -> CaiaError:
+    reason = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
+    return CaiaError(f"Cannot read {path}: {reason}. Check that the recording is whole, with all of its files.")
+
+
+def _about(path: Path, info: mne.Info, sensors: str | None) -> dict[str, Any]:
+    """What all kinds of recording have: the rate, and the brain channels of one kind."""
+    names, types = info.ch_names, info.get_channel_types()
+    kinds = {"meg": ("mag", "grad"), "eeg": ("eeg",)}
+    rows = {
+        kind: [row for row, name in enumerate(names) if types[row] in among and not NOT_BRAIN.search(plain(name))]
+        for kind, among in kinds.items()
+    }
+    chosen = rows[sensors] if sensors else rows["meg"] or rows["eeg"]
+    if not chosen:
+        raise CaiaError(
+            f"{path} has no {(sensors or 'eeg or meg').upper()} channels, only {', '.join(sorted(set(types)))}. "
+            "Check the file and --sensors."
+        )
+    if not RATES[0] <= info["sfreq"] <= RATES[1]:
+        raise CaiaError(f"{path} is sampled at {info['sfreq']:g} Hz. caia reads {RATES[0]} to {RATES[1]:,} Hz.")
+    channels = {names[row]: row for row in chosen}
+    return {"path": path, "release": format_of(path), "rate": info["sfreq"], "channels": channels, "info": info}
+
+
+class _Samples:
+    def __init__(self, path: Path, raw: mne.io.BaseRaw) -> None:
+        self._path, self._raw = path, raw
+
+    def __getitem__(self, index: tuple[np.ndarray, slice]) -> np.ndarray:
+        rows, span = index
+        # MNE reads a run of rows several times as fast as a list of them.
+        first, last = int(rows.min()), int(rows.max())
+        try:
+            block = self._raw[first : last + 1, span][0]
+        except Exception as error:
+            raise unreadable(self._path, error) from None
+        return block if np.array_equal(rows, np.arange(first, last + 1)) else block[rows - first]
+
+
+def _continuous(path: Path, settings: SourceSettings, day: int) -> Continuous:
+    with reading(path) as caught:
+        raw = mne.io.read_raw(path, preload=path.suffix.lower() == ".gz")  # gzip cannot seek
+    notes = raw.annotations
+    starts, stops = (
+        np.rint((seconds - raw.first_time) * raw.info["sfreq"]).astype(int).tolist()
+        for seconds in (notes.onset, notes.onset + np.nan_to_num(notes.duration))
+    )
+    spans = list(zip(starts, stops, notes.description.tolist(), strict=True))
+
+    @cache
+    def markers() -> list[Marker]:
+        found = [Marker(start, text) for start, _, text in spans if not GAP.match(text)]
+        if "stim" in raw.get_channel_types():
+            mask = BIOSEMI_TRIGGER_BITS if format_of(path) == "bdf" else None
+            with reading(path):
+                events = mne.find_events(raw, shortest_event=1, mask=mask)
+            found += [Marker(sample - raw.first_samp, str(code)) for sample, _, code in events.tolist()]
+        return sorted(found)
+
+    short = any(CUT_SHORT.search(str(warning.message)) for warning in caught)
+    return Continuous(
+        **_about(path, raw.info, settings.sensors),
+        day=day,
+        markers=markers,
+        cautions=(f"{path.name} ends earlier than its header or markers say, so trials may be missing.",) * short,
+        signal=_Samples(path, raw),
+        samples=int(raw.n_times),
+        first_sample=int(raw.first_samp),
+        # EEGLAB gives a boundary the length of what was removed there.
+        gaps=[(start, stop if text[:3].lower() == "bad" else start) for start, stop, text in spans if GAP.match(text)],
+    )
+
+
+def _read_parts(
+    parts: list[tuple[StoredArray, np.ndarray]], numbers: np.ndarray, rows: np.ndarray, samples: slice
+) -> Any:
+    """From the files of split FIF epochs, each with its channels' scales."""
+    ends = np.cumsum([array.shape[0] for array, _ in parts])
+    part_of = np.searchsorted(ends, numbers, side="right")
+    width = len(range(*samples.indices(parts[0][0].shape[2])))
+    epochs = np.empty((len(numbers), len(rows), width), parts[0][0].dtype.newbyteorder("="))
+    for part in np.unique(part_of):
+        (array, scales), mine = parts[part], part_of == part
+        epochs[mine] = read_epochs_of(array, numbers[mine] - ends[part] + array.shape[0], rows, samples)
+        if (scales[rows] != 1).any():
+            epochs[mine] *= scales[rows]
+    return epochs
+
+
+def _epochs(path: Path, settings: SourceSettings, day: int) -> Cut:
+    in_memory = path.suffix.lower() != ".fif"
+    with reading(path):
+        is_eeglab = format_of(path) == "eeglab"
+        epochs = mne.read_epochs_eeglab(path) if is_eeglab else mne.read_epochs(path, proj=False, preload=in_memory)
+        if in_memory:
+            read = partial(read_epochs_of, epochs.get_data(copy=False))
+        else:  # MNE would decode every channel of every epoch, one at a time. It knows where the samples lie
+            parts = []
+            for part in epochs._raw:
+                shape = (len(part.event_samps), *map(int, part.epoch_shape))
+                start = part.data_tag.pos + FIF_TAG_HEADER
+                parts.append((StoredArray.at(Path(part.fid.name), start, np.dtype(part.fmt), shape), part.cals))
+            read = partial(_read_parts, parts)
+    samples, _, codes = epochs.events.T
+    name_of = {code: name for name, code in epochs.event_id.items()}
+    considered = [number for number, reasons in enumerate(epochs.drop_log) if "IGNORED" not in reasons]
+    timed = not is_eeglab and len(samples) > 1 and np.median(np.abs(np.diff(samples))) > 1  # not just 0, 1, 2...
+
+    def markers() -> list[Marker]:
+        numbered = enumerate(codes.tolist())
+        spelt = (
+            (at, {name_of[code]} if is_eeglab else {str(code), name_of.get(code, str(code))}) for at, code in numbered
+        )
+        return [Marker(at, code) for at, spellings in spelt for code in sorted(spellings)]
+
+    return Cut(
+        **_about(path, epochs.info, settings.sensors),
+        day=day,
+        markers=markers,
+        read=read,
+        count=len(codes),
+        times=epochs.times,
+        onsets=samples / epochs._raw_sfreq if timed else None,
+        before_rejection=(np.searchsorted(considered, epochs.selection), len(considered)),
+        metadata=epochs.metadata,
+    )
+
+
+def _array(path: Path, settings: SourceSettings, day: int) -> Cut:
+    try:
+        array = np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, EOFError, TokenError):
+        raise CaiaError(f"{path} is not a complete .npy array of numbers. Write it with numpy.save.") from None
+    if array.ndim != 3 or array.dtype.kind not in "fiu" or min(array.shape[:2]) < 1 or array.shape[2] < 2:
+        raise CaiaError(f"{path} holds {array.dtype} of shape {array.shape}. Save trials x channels x time as numbers.")
+    count, rows, samples = array.shape
+    sidecar = path.with_suffix(".json")
+    try:
+        stated = json.loads(sidecar.read_bytes()) if sidecar.exists() else {}
+        rate = float(settings.array_rate or stated["sfreq"])
+        start = float(stated["tmin"] if settings.array_start is None else settings.array_start)
+        names = list(settings.array_channels) or channel_words(stated.get("channels", []))
+        first = round(start * rate)
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
+        raise CaiaError(
+            f"{path} does not say its rate and when its trials start. Pass --array-rate and --array-start, or "
+            f'write {sidecar.name} beside it: {{"sfreq": 250, "tmin": -0.2, "channels": ["O1", "Oz", "O2"]}}.'
+        ) from None
+    names = names or [f"ch{row + 1:03d}" for row in range(rows)]
+    if len(names) != rows or len(set(map(plain, names))) != rows:
+        raise CaiaError(
+            f"{path} has shape {array.shape}, so {rows} channels, but {len(set(map(plain, names)))} different names. "
+            "Name each once, and save the array as trials x channels x time."
+        )
+    with reading(path):
+        about = _about(path, mne.create_info(names, rate, "eeg"), None)
+    stored = StoredArray.at(path, array.offset, array.dtype, array.shape, "C" if array.flags.c_contiguous else "F")
+    times = (first + np.arange(samples)) / rate
+    return Cut(**about, day=day, read=partial(read_epochs_of, stored), count=count, times=times, has_units=False)
+
+
+def open_recording(path: Path, settings: SourceSettings, day: int = 1) -> Recording:
+    kind = format_of(path)
+    if kind == "numpy":
+        return _array(path, settings, day)
+    if kind == "epochs":
+        return _epochs(path, settings, day)
+    try:
+        return _continuous(path, settings, day)
+    except CaiaError as error:
+        if kind == "eeglab" and "read_epochs_eeglab" in str(error):  # a .set file can hold either
+            return _epochs(path, settings, day)
+        raise

@@ -1,0 +1,68 @@
+"""Arrays that are read from their files a part at a time."""
+
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Span:
+    path: Path
+    offset: int
+    length: int
+
+    def __len__(self) -> int:
+        return self.length
+
+
+class StoredArray:
+    """An array that stays in its file. Indexing copies just that part into memory."""
+
+    def __init__(self) -> None:
+        self.fill(b"", np.dtype("f8"), (0,), "C")
+
+    @classmethod
+    def at(cls, path: Path, offset: int, dtype: np.dtype, shape: tuple[int, ...], order: str = "C") -> "StoredArray":
+        return cls().fill(Span(path, offset, math.prod(shape) * dtype.itemsize), dtype, shape, order)
+
+    def fill(
+        self, content: Any, dtype: np.dtype, shape: tuple[int, ...], order: str, axes: tuple[int, ...] | None = None
+    ) -> "StoredArray":
+        """`axes` reorders an array that was stored as it lay in memory."""
+        self._axes = tuple(range(len(shape))) if axes is None else tuple(axes)
+        if sorted(self._axes) != list(range(len(shape))) or not all(type(length) is int for length in shape):
+            raise ValueError("an array is malformed")
+        self._stored_shape, self._content = tuple(shape), content
+        self._order: Literal["C", "F"] = "F" if order == "F" else "C"
+        self.shape, self.dtype = tuple(shape[axis] for axis in self._axes), dtype
+        items = math.prod(shape)
+        if self.dtype.hasobject != isinstance(content, list) or min(shape, default=0) < 0:
+            raise ValueError("an array is malformed")
+        if len(content) != items * (1 if self.dtype.hasobject else self.dtype.itemsize):
+            raise ValueError(f"an array's data do not fill its shape {self.shape}")
+        return self
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        content, shape = self._content, self._stored_shape
+        whole: np.ndarray
+        if isinstance(content, Span):
+            # Mapped anew each time, so that pages already used do not pile up in this process.
+            whole = np.memmap(content.path, self.dtype, "r", content.offset, shape, self._order)
+        elif isinstance(content, list):
+            whole = np.fromiter(content, object).reshape(shape)
+        else:
+            whole = np.frombuffer(content, self.dtype).reshape(shape, order=self._order)
+        part = np.asarray(whole.transpose(self._axes)[index])
+        return part.copy() if np.may_share_memory(part, whole) else part
+
+
+def read_epochs_of(
+    array: StoredArray | np.ndarray, numbers: np.ndarray, rows: np.ndarray, samples: slice
+) -> np.ndarray:
+    """(numbers, rows, samples) from a (..., rows, samples) array, counting epochs through its leading axes."""
+    places = (axis[:, None] for axis in np.unravel_index(numbers, array.shape[:-2]))
+    index: tuple[Any, ...] = (*places, rows, samples)
+    return array[index]

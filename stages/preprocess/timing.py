@@ -1,0 +1,76 @@
+"""Which stretch of time around each picture is read, and at what rate."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stages.datasets.trials import Continuous, Cut, Recording, Trials
+from stages.dsp.epoching import BASELINE_SECONDS
+from stages.errors import CaiaError
+from stages.preprocess.selection import pick_samples
+from stages.preprocess.settings import PreprocessSettings
+
+DEFAULT_RATE = 250
+EPOCH = (-0.2, 1.0)  # seconds; what NICE, ATM and UBP cut. They estimate the noise from 0 to its end
+WIDEST = (-1.0, 3.0)
+SHORTEST_STOP = 0.1  # the whitener needs some samples
+RESAMPLING_MARGIN = 0.02
+
+
+@dataclass(frozen=True)
+class Span:
+    start: float
+    stop: float
+    rate: float  # after resampling
+
+    def within(self, recording: Recording, settings: PreprocessSettings) -> "Span":
+        """As much of it as ready-cut epochs hold."""
+        if not isinstance(recording, Cut):
+            return self
+        times = recording.times - delay_samples(recording, settings) / recording.rate
+        pick_samples(times, settings.tmin, settings.tmax, recording)
+        earliest = math.ceil(times[0] * self.rate - 1e-3) / self.rate
+        return replace(self, start=max(self.start, earliest), stop=min(self.stop, float(times[-1])))
+
+
+def delay_samples(recording: Recording, settings: PreprocessSettings) -> int:
+    return round(settings.trigger_delay * recording.rate)
+
+
+def _seconds(trials: Trials) -> np.ndarray | None:
+    recording = trials.recording
+    if isinstance(recording, Cut):
+        return None if recording.onsets is None or recording.published else recording.onsets[trials.places]
+    return trials.places / recording.rate
+
+
+def overlaps_test(trials: Trials, files: Sequence[Trials], span: Span) -> np.ndarray:
+    """Which training trials share a sample with a test trial of the same recording."""
+    mine, overlaps = _seconds(trials), np.zeros(len(trials.places), bool)
+    if mine is None or trials.split == "test":
+        return overlaps
+    reach = span.stop - span.start + 1.5 / trials.recording.rate  # each end is rounded to a sample
+    for other in files:
+        if other.split == "test" and other.recording.path == trials.recording.path:
+            tested = np.sort(np.asarray(_seconds(other)))
+            overlaps |= np.searchsorted(tested, mine - reach) < np.searchsorted(tested, mine + reach)
+    return overlaps
+
+
+def choose_span(files: Sequence[Trials], settings: PreprocessSettings) -> Span:
+    """A whole second, unless that would bring test samples into training trials. Then it ends with the window."""
+    first = files[0].recording
+    if isinstance(first, Continuous) and (settings.tmin < WIDEST[0] or settings.tmax > WIDEST[1]):
+        raise CaiaError(
+            f"The window {settings.tmin:g} to {settings.tmax:g} s is outside the data: a trial of {first.path} "
+            f"covers at most {WIDEST[0]:g} to {WIDEST[1]:g} s. Give --tmin and --tmax within that, in seconds."
+        )
+    rate = float(settings.sfreq or min(DEFAULT_RATE, *(trials.recording.rate for trials in files)))
+    # Whole baselines keep the onset on the sampling grid.
+    start = min(EPOCH[0], math.floor(round(settings.tmin / BASELINE_SECONDS, 6)) * BASELINE_SECONDS)
+    span = Span(start, max(EPOCH[1], settings.tmax), rate)
+    if any(overlaps_test(trials, files, span.within(trials.recording, settings)).any() for trials in files):
+        return replace(span, stop=min(span.stop, max(SHORTEST_STOP, settings.tmax) + RESAMPLING_MARGIN))
+    return span
