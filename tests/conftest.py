@@ -24,10 +24,10 @@ def simulated(tmp_path_factory):
     """The folder of one tiny data set in any layout. Tests must not change it."""
     root = tmp_path_factory.mktemp("layouts")
 
-    def in_layout(layout):
-        subjects = 3 if layout == "nice" else 1
-        Project(root).ok("simulate things-eeg", layout, "--layout", layout, "--subjects", subjects, TINY)
-        return root / layout
+    def in_layout(layout, dataset="things-eeg"):
+        folder, subjects = root / f"{dataset}-{layout}", 3 if layout == "nice" else 1
+        Project(root).ok("simulate", dataset, folder, "--layout", layout, "--subjects", subjects, TINY)
+        return folder
 
     yield in_layout
     shutil.rmtree(root)

@@ -33,7 +33,8 @@ class Project:
         self.root, self.data, self.workspace = root, root / "data/things-eeg", root / "caia-workspace"
         root.mkdir(exist_ok=True)
 
-    def with_data(self, folder):
+    def with_data(self, folder, dataset="things-eeg"):
+        self.data = self.root / "data" / dataset
         shutil.copytree(folder, self.data)
         return self
 
