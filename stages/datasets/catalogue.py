@@ -24,9 +24,9 @@ def file_name(name: str) -> str:
 
 
 def name_without_number(name: str) -> str:
-    """'dog' for 'dog_01b.jpg' and 'dog-7.png'. THINGS names its files so."""
+    """'dog' for 'dog_01b.jpg' and 'dog7.png', but 'bat2' for 'bat2_01b.jpg'. THINGS names its files so."""
     stem = file_name(name).rpartition(".")[0].lower()
-    return re.sub(r"[\s_-]+\(?\d+[a-z]?\)?$", "", stem) or stem
+    return re.sub(r"[\s_-]+\(?\d+[a-z]?\)?$|(?<=[^\W\d_])\d+$", "", stem) or stem
 
 
 def _pictures_under(root: Path, enter: Callable[[str], bool]) -> Iterator[tuple[str, str]]:

@@ -67,7 +67,9 @@ class NamedPictures:
             concepts = {picture: CONCEPT_RULES[rule](found[picture.name][0]) for picture in present}
             if len(set(concepts.values())) >= ENOUGH_CONCEPTS:
                 break
-        return rule, concepts
+        # Names such as 0001.jpg group nothing, and so say nothing about what the pictures show.
+        alone = len(set(concepts.values())) == len({found[picture.name] for picture in present})
+        return "picture" if alone and rule == "name" and not chosen else rule, concepts
 
     def _label(self, shown: tuple[Shown, ...]) -> Labelling:
         settings, found = self._settings, self._catalogue.find({picture.name for picture in shown})

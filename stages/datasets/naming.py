@@ -9,7 +9,10 @@ from stages.datasets.formats import stem_and_ending
 from stages.settings import subject_name
 
 START = r"(?<![^\W_])"
-SUBJECT = re.compile(rf"{START}(?:sub|subj|subject|participant)(?:[-_ ]|(?=\d))(\d+(?=ses|run|day)|[^\W_]+)")
+# 'subject_data' names nobody: a label without a digit counts only after 'sub-'.
+SUBJECT = re.compile(
+    rf"{START}(?:sub-|(?:sub|subj|subject|participant)(?:[-_ ](?=[a-z]*\d)|(?=\d)))(\d+(?=ses|run|day)|[^\W_]+)"
+)
 DAY = re.compile(r"(?<![a-z])(?:ses|sess|session|day)(?:[-_ ]?(\d+)|-([^\W_]+))")
 RUN = re.compile(r"(?<![a-z])(?:run|block|part)[-_ ]?(\d+)")
 SAYS_NO_PERSON = {"train", "training", "test", "testing", "raw", "epo", "eeg", "meg"}
@@ -17,6 +20,7 @@ SAYS_NO_PERSON = {"train", "training", "test", "testing", "raw", "epo", "eeg", "
 
 class Named(NamedTuple):
     subject: str
+    person: str  # what a table may call that subject; a lone one is sub-01 whatever its file is called
     day: str  # as the path spells it; empty if it does not say
     run: str
 
@@ -35,11 +39,19 @@ def name_recordings(paths: Sequence[Path], root: Path) -> dict[Path, Named]:
         path: re.findall(r"[^\W_]+", RUN.sub("", DAY.sub("", text))) for path, text in texts.items() if not labels[path]
     }
     common = SAYS_NO_PERSON | (set.intersection(*map(set, tokens.values())) if tokens else set())
-    labels |= {path: "".join(dict.fromkeys(t for t in own if t not in common)) for path, own in tokens.items()}
-    return {
-        path: Named(subject_name(labels[path] or "1"), _last(DAY, text), _last(RUN, text))
-        for path, text in texts.items()
-    }
+    named = {}
+    for path, text in texts.items():
+        own = tokens.get(path, [])
+        label = labels[path] or "".join(dict.fromkeys(token for token in own if token not in common))
+        person = label or "".join(token for token in own if token not in SAYS_NO_PERSON)
+        named[path] = Named(subject_name(label or "1"), person, _last(DAY, text), _last(RUN, text))
+    return named
+
+
+def contradicts(name: str, path: str) -> bool:
+    """Whether a name such as 'P02_log' or 'run-2' numbers something differently from a path."""
+    its, others = (set(re.findall(r"([a-z]+)[-_ ]?0*(\d+)", text.lower())) for text in (name, path))
+    return any(word in dict(others) for word, _ in its - others)
 
 
 def day_numbers(labels: dict[Path, str]) -> dict[Path, int]:

@@ -30,7 +30,7 @@ HEADERS = {
     "sample": "sample samples onsetsample",
     "trial": "trial trialnumber trialnr trialno trialindex epoch",
     "code": "code eventcode eventid trigger triggercode marker event value",
-    "concept": "concept category class object",
+    "concept": "concept object class category",
     "split": "split set partition",
     "recording": "recording recordingfile eegfile megfile file filename",
     "subject": "subject participant participantid subjectid sub",
@@ -141,7 +141,7 @@ class Table:
         header = [str(name) for name in frame.columns]
         roles = _roles(header, wanted)
         cells = frame.iloc[:, list(roles.values())].to_numpy(object).astype(str).tolist()
-        names = [header[column] for column in roles.values()]
+        names = list(dict.fromkeys([*(header[column] for column in roles.values()), *header]))
         return cls(path, names, {role: at for at, role in enumerate(roles)}, cells, range(1, len(cells) + 1))
 
     def __contains__(self, role: str) -> bool:
@@ -173,6 +173,15 @@ class Table:
         cells = (row[column].strip() for row in self.rows)
         return ["" if cell.lower() in BLANKS else cell for cell in cells]
 
+    def filled(self, role: str) -> list[str]:
+        """A column in which all rows with a picture have a value, or none. Merged cells leave it half empty."""
+        cells = self.text(role)
+        rows = [row for row, image in enumerate(self.text("image")) if image]
+        blank = [row for row in rows if not cells[row]]
+        if 0 < len(blank) < len(rows):
+            raise self.refuse(blank[0], role, "but other rows have one. Fill it in, or remove the column.")
+        return cells
+
     def refuse(self, row: int, role: str, problem: str) -> CaiaError:
         cell = self.rows[row][self.roles[role]].strip()
         return CaiaError(f"{self.path}, line {self.lines[row]}: {self.name_of(role)} is '{cell}', {problem}")
@@ -181,9 +190,10 @@ class Table:
         """A column of numbers. In one of `large` numbers, 1,234 and 1.234 may both mean thousands."""
         cells, values = self.text(role), np.empty(len(self))
         marks = ",." if large else "," if self.delimiter == "," or any("." in cell for cell in cells) else ""
-        marked = [row for row, cell in enumerate(cells) if any(mark in cell for mark in marks)]
-        if marked and all(re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+(?:[.,]\d+)?", cells[row]) for row in marked):
-            raise self.refuse(marked[0], role, "which may hold thousands or decimals. Write it as 1234 or 1234.5.")
+        for mark in marks:
+            marked = [row for row, cell in enumerate(cells) if mark in cell]
+            if marked and all(re.fullmatch(r"[1-9]\d{0,2}([.,]\d{3})+(?:[.,]\d+)?", cells[row]) for row in marked):
+                raise self.refuse(marked[0], role, "which may hold thousands or decimals. Write it as 1234 or 1234.5.")
         for row, cell in enumerate(cells):
             try:
                 values[row] = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
