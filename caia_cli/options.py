@@ -32,6 +32,7 @@ WorkspaceOption = Annotated[
     Path,
     typer.Option("--workspace", envvar="CAIA_WORKSPACE", metavar="DIR", help="Where artifacts are kept."),
 ]
+NoWorkspace = Annotated[Path | None, typer.Option("--workspace", hidden=True)]  # so that scripts can always pass it
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
 Device = Annotated[DeviceName, typer.Option("--device", case_sensitive=False, help="Where to compute.")]
 DatasetArgument = Annotated[str, typer.Argument(metavar="DATASET", help=", ".join(DATASET_NAMES))]

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from caia_cli.options import DatasetArgument, Json, options_from
+from caia_cli.options import DatasetArgument, Json, NoWorkspace, options_from
 from caia_cli.output import as_json, note
 from stages.datasets.simulate.settings import SimulationSettings
 
@@ -15,9 +15,9 @@ def simulate(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     options: dict[str, Any],
     json: Json = False,
-    _workspace: Annotated[Path | None, typer.Option("--workspace", hidden=True)] = None,
+    _workspace: NoWorkspace = None,
 ) -> None:
-    """Write simulated recordings and their pictures in a real release's layout.
+    """Write simulated recordings and their pictures as a real release or a lab stores them.
 
     Example: caia simulate things-eeg data/things-eeg --layout authors-17
     """

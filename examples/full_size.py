@@ -2,33 +2,41 @@
 
 Takes about half an hour and 20 GB of disk. Writing the nice layout takes 18 GB of memory.
 
-python examples/full_size.py [--layouts raw authors-17 authors-63 nice ubp] [--images 16540]
+python examples/full_size.py [--layouts raw authors-17 authors-63 nice ubp meg] [--images 16540]
 """
 
 import argparse
-import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from harness import caia, command, timed
+from harness import caia, command, measured
 from tabulate import tabulate
 
-LAYOUTS = ["raw", "authors-17", "authors-63", "nice", "ubp"]
+LAYOUTS = ["raw", "authors-17", "authors-63", "nice", "ubp", "meg"]
 AFTER_PREPROCESSING = ["saliency", "features", "train", "eval", "export-bands", "run"]
 
 
 def measure(folder, words, note=""):
-    process = subprocess.Popen(command(*words.split()), cwd=folder, stdout=sys.stderr)
-    seconds, (_, status, usage) = timed(os.wait4, process.pid, 0)
-    if status:
-        sys.exit(f"caia {words} failed")
-    return {"command": words, "seconds": round(seconds, 1), "peak GB": usage.ru_maxrss * 1024 / 1e9, "note": note}
+    seconds, memory = measured(command(*words.split()), folder)
+    return {"command": words, "seconds": round(seconds, 1), "peak GB": memory, "note": note}
+
+
+def run_meg(folder):
+    """THINGS-MEG's size: 1,854 concepts of 12 pictures, 200 test pictures shown 12 times, and catch trials."""
+    caia(folder, "simulate", "things-meg", "data/things-meg", "--subjects", 1, "--images", 19_848)
+    size = sum(path.stat().st_size for path in folder.rglob("*.fif")) / 1e9
+    yield measure(folder, "inspect data/things-meg")
+    for options in ("", "--channels all", "--channels all --tmax 1", "--channels all --tmax 1 --whiten all"):
+        yield measure(folder, f"preprocess things-meg {options}", f"{size:.2f} GB of epochs")
+    shutil.rmtree(folder / "data")
 
 
 def run_layout(folder, layout, images):
+    if layout == "meg":
+        yield from run_meg(folder)
+        return
     options = ["--layout", layout, "--subjects", 1, "--images", images]
     caia(folder, "simulate", "things-eeg", "data/things-eeg", *options)
     largest = max(path.stat().st_size for path in (folder / "data").rglob("*.*")) / 1e9

@@ -1,6 +1,7 @@
 """What the example scripts share: running caia as a user would, and timing it."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -22,3 +23,12 @@ def timed(work, *arguments):
     started = time.perf_counter()
     result = work(*arguments)
     return time.perf_counter() - started, result
+
+
+def measured(words, folder):
+    """A process's seconds and peak gigabytes. Linux only."""
+    process = subprocess.Popen(words, cwd=folder, stdout=sys.stderr)
+    seconds, (_, status, usage) = timed(os.wait4, process.pid, 0)
+    if status:
+        sys.exit(f"{words} failed")
+    return seconds, usage.ru_maxrss * 1024 / 1e9

@@ -8,6 +8,7 @@ import stat
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -378,6 +379,24 @@ def test_the_things_pictures_need_the_password_and_are_shared(empty, mirror, thi
     assert {path for path, _ in mirror.transfers} == set(things.eeg)
 
 
+@pytest.mark.parametrize(
+    ("dataset", "layout", "project", "pictures"),
+    [("things-meg", "authors", "ds004212", "THINGS/Images"), ("things-eeg1", "seconds", "ds003825", "stimuli")],
+)
+def test_the_command_that_preprocess_prints_gets_what_it_needs(
+    empty, mirror, things, simulated, monkeypatch, dataset, layout, project, pictures
+):
+    folder = simulated(layout, dataset)
+    mirror.projects[project] = files_in(folder)
+    mirror.projects["jum2f"] = {"images_THINGS.zip": zipped(files_in(folder / pictures, folder))}
+    monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 1 << 20)
+    monkeypatch.setenv("CAIA_THINGS_PASSWORD", PASSWORD)
+    preprocess = f"preprocess {dataset} --subject 1 --source elsewhere"
+    printed = empty.fails(preprocess).partition("or run: caia ")[2]
+    empty.ok(*map(Path, shlex.split(printed)))
+    assert empty.json(preprocess)["artifacts"][0]["images"] == {"train": 24, "test": 6}
+
+
 def test_a_terminal_is_asked_for_consent_and_for_a_hidden_password(empty, mirror, things):
     termios = pytest.importorskip("termios")
     del mirror.projects["jum2f"]["01_image-level/image-paths.csv"]  # the index is optional
@@ -411,8 +430,10 @@ def test_a_terminal_is_asked_for_consent_and_for_a_hidden_password(empty, mirror
 def test_undocumented_folders_are_found_in_the_listing(empty, mirror):
     atm = made_up("some/where/sub-02/preprocessed_meg_training.pkl", "some/where/sub-02/preprocessed_meg_zs_test.pkl")
     mirror.projects["LidongYang/EEG_Image_decode"] = atm | made_up("some/where/sub-02/other.pkl")
+    table = made_up("sourcedata/sample_attributes_P1.csv")
+    mirror.projects["ds004212"] = table | made_up("sourcedata/sample_attributes_P2.csv")
     empty.ok("download things-meg --release ATM --subject 2 --only recordings --source atm")
-    assert visible(empty.root / "atm") == atm
+    assert visible(empty.root / "atm") == atm | table
 
     pictures = made_up("Image_set/test_images/00010_cat/cat_22s.jpg", "Image_set/train_images/00001_dog/dog_01b.jpg")
     ubp = made_up("Preprocessed_data/sub-01/train.pt", "Preprocessed_data/sub-01/test.pt") | pictures

@@ -110,13 +110,17 @@ class Bids(NamedSource):
         events.require("onset", *named_columns(self.settings.columns))
         return by_onset(recording, events, "onset", self.settings.onset_unit)
 
+    def _is_trial(self, stimulus: str) -> bool:
+        """Sounds are none. A column that the user pointed out may name pictures without their ending."""
+        bare = "image" in named_columns(self.settings.columns) and not re.search(r"\.[a-zA-Z]\w*$", stimulus)
+        return bool(stimulus) and (bare or is_picture(f"_{stimulus}"))
+
     def _runs(self, subject: str) -> list[Run]:
         runs, tables = [], []
         for path, day in self._days(subject).items():
             if events := sidecar(path, "events"):
                 tables.append(Table.read(events, self._wanted()))
-                # Sounds, and events with no stimulus, are no trials.
-                pictures = tables[-1].only(is_picture(f"_{name}") for name in tables[-1].text("image"))
+                pictures = tables[-1].only(map(self._is_trial, tables[-1].text("image")))
                 if len(pictures):
                     runs.append(self._run(self._open(path, day), pictures))
         if not runs:

@@ -35,11 +35,21 @@ ONLY_FOR = {
 }
 
 
+def _without_meg_labels(value: object, given: ValidationInfo) -> object:
+    """THINGS-MEG calls its first subject both sub-BIGMEG1 and P1."""
+    if given.data.get("dataset") != "things-meg":
+        return value
+    return [re.sub(r"(?i)^(?:sub-)?(?:BIGMEG|P)(?=\d)", "", word) for word in words(value)]
+
+
+SubjectsOfDataset = Annotated[Subjects, BeforeValidator(_without_meg_labels)]
+
+
 class SourceSettings(Settings):
     dataset: Dataset = "things-eeg"
     source: Path | None = Field(None, description="Folder of recordings, or one recording. By default ./data/DATASET.")
     images: Path | None = Field(None, description="Folder of pictures, if it is not inside the source.")
-    subject: Subjects = Field((), description="Subjects, as 3, 03, sub-03 or a label. By default all.")
+    subject: SubjectsOfDataset = Field((), description="Subjects, as 3, 03, sub-03 or a label. By default all.")
     release: str | None = Field(
         None,
         description="Which release to read if the source holds several. "

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from stages.errors import CaiaError
+
 
 @dataclass(frozen=True)
 class Span:
@@ -26,7 +28,10 @@ class StoredArray:
 
     @classmethod
     def at(cls, path: Path, offset: int, dtype: np.dtype, shape: tuple[int, ...], order: str = "C") -> "StoredArray":
-        return cls().fill(Span(path, offset, math.prod(shape) * dtype.itemsize), dtype, shape, order)
+        length = math.prod(shape) * dtype.itemsize
+        if path.stat().st_size < offset + length:
+            raise CaiaError(f"{path} ends too early, as an interrupted download does. Download or copy it again.")
+        return cls().fill(Span(path, offset, length), dtype, shape, order)
 
     def fill(
         self, content: Any, dtype: np.dtype, shape: tuple[int, ...], order: str, axes: tuple[int, ...] | None = None

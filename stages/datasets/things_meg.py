@@ -14,9 +14,10 @@ from stages.datasets.dictionaries import Dictionary, choose_release, rate_of
 from stages.datasets.folders import number_in, require_downloaded, walk
 from stages.datasets.formats import is_recording_folder, parts_of
 from stages.datasets.named import NamedSource, Run
+from stages.datasets.settings import SourceSettings
 from stages.datasets.stored import read_epochs_of
 from stages.datasets.tables import Table
-from stages.datasets.trials import SPLITS, Cut, Recording, Shown, Split
+from stages.datasets.trials import SPLITS, Cut, Shown, Split
 from stages.errors import CaiaError, a_few
 
 EPOCHS = re.compile(r"preprocessed_P(\d+)-epo\.fif", re.IGNORECASE)
@@ -85,9 +86,7 @@ class ThingsMeg(NamedSource):
         require_downloaded(self.found[subject])
         by_release = defaultdict(list)
         for path in self.found[subject]:
-            is_epochs = EPOCHS.fullmatch(path.name)
-            release = "authors" if is_epochs else "atm" if "meg_data" in Dictionary(path, "THINGS-MEG") else "ubp"
-            by_release[release].append(path)
+            by_release[_release_of(path)].append(path)
         release = choose_release(by_release, self.settings, subject)
         paths = sorted(by_release[release], key=lambda path: "test" in path.name.lower())
         splits = ["test" in path.name.lower() for path in paths]
@@ -113,18 +112,11 @@ class ThingsMeg(NamedSource):
         attributes = release != "ubp" and self._attributes(subject, anyones=release == "atm")
         return files | ({"sample attributes": attributes} if attributes else {})
 
-    def recordings(self, subject: str) -> list[Recording]:
-        release, paths = self._chosen(subject)
-        if release != "authors":
-            return [_pickled(Dictionary(path, "THINGS-MEG"), release) for path in paths]
-        from stages.datasets.recordings import open_recording
-
-        epochs = open_recording(paths[0], self.settings)
-        assert isinstance(epochs, Cut)
-        return [replace(epochs, release=release, published=True, has_units=False)]
+    def recordings(self, subject: str) -> list[Cut]:
+        return [open_file(path, self.settings) for path in self._chosen(subject)[1]]
 
     def _runs(self, subject: str) -> list[Run]:
-        recordings = [recording for recording in self.recordings(subject) if isinstance(recording, Cut)]
+        recordings = self.recordings(subject)
         if recordings[0].release == "authors":
             return [self._from_metadata(recordings[0], subject)]
         runs = []
@@ -167,7 +159,8 @@ class ThingsMeg(NamedSource):
         if not (attributes := self._attributes(subject, anyones=True)):
             raise CaiaError(
                 f"{path} does not name its pictures, and {self.root} lacks the authors' table that does "
-                "(sourcedata/sample_attributes_P1.csv of OpenNeuro's ds004212). Put it there."
+                "(sourcedata/sample_attributes_P1.csv). "
+                f"Run: {self.settings.download_command([subject], release='atm')}"
             )
         _, table, shown = _picture_trials(Table.read(attributes, COLUMNS))
         ascending = [picture for _, picture in sorted(set(zip(table.whole_numbers("number"), shown, strict=True)))]
@@ -178,7 +171,24 @@ class ThingsMeg(NamedSource):
         }
 
 
-def _pickled(content: Dictionary, release: str) -> Cut:
+def _release_of(path: Path) -> str:
+    if EPOCHS.fullmatch(path.name):
+        return "authors"
+    content = Dictionary(path, "THINGS-MEG")
+    if "meg_data" not in content and "ch_names" in content:
+        raise CaiaError(f"{path} is THINGS-EEG2, not THINGS-MEG. Read it with 'caia preprocess things-eeg'.")
+    return "atm" if "meg_data" in content else "ubp"
+
+
+def open_file(path: Path, settings: SourceSettings) -> Cut:
+    release = _release_of(path)
+    if release == "authors":
+        from stages.datasets.recordings import open_recording
+
+        epochs = open_recording(path, settings)
+        assert isinstance(epochs, Cut)
+        return replace(epochs, release=release, published=True, has_units=False)
+    content = Dictionary(path, "THINGS-MEG")
     if release == "atm":
         data = content.array("meg_data", "f", 5)
         names, times = content.names("ch_names"), content.array("times", "f", 1)[:].astype(float)

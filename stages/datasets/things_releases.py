@@ -25,6 +25,8 @@ class RecordingFile(Dictionary):
         self.split, self.day = split, day
         key = next((key for key in SIGNAL_KEYS if key in self), SIGNAL_KEYS[1])
         self._data = self.array(key, "f", 2 if key == "raw_eeg_data" else 4)
+        if key == "eeg" and "ch_names" not in self:
+            raise CaiaError(f"{path} has no channel names, like UBP's THINGS-MEG. Try 'caia preprocess things-meg'.")
         self._channels = self._find_channels()
         if key == "raw_eeg_data":
             self.release = "raw"

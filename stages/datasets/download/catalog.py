@@ -65,6 +65,7 @@ class Release:
     recordings: Part
     pictures: tuple[Part, ...]
     picture_folder: str  # from the source folder
+    tables: tuple[Part, ...] = ()  # from another host, and the same for every subject
 
 
 SUBJECT = r"sub-(?P<subject>\d+)"
@@ -73,6 +74,7 @@ CC_BY = "CC BY 4.0: credit Gifford et al. 2022"
 RESEARCH_ONLY = "for research only, and not to be passed on"
 UNSTATED = "no licence is known for this copy, so read its page; "
 ATM = "LidongYang/EEG_Image_decode"
+THINGS_MEG = OpenNeuro("ds004212", "3.0.0")
 
 EEG2_PICTURES = Part(
     Osf("y63gw"), r"(?:training|test)_images\.zip|image_metadata\.npy|LICENSE\.txt", RESEARCH_ONLY, count=4
@@ -98,8 +100,8 @@ def _things_eeg(recordings: Part) -> Release:
     return Release(recordings, (EEG2_PICTURES,), "images")
 
 
-def _with_things_pictures(recordings: Part) -> Release:
-    return Release(recordings, THINGS_PICTURES, "../things-images")
+def _with_things_pictures(recordings: Part, *tables: Part) -> Release:
+    return Release(recordings, THINGS_PICTURES, "../things-images", tables)
 
 
 def _alljoined(pattern: str) -> Release:
@@ -132,7 +134,7 @@ CATALOG: dict[str, dict[str, Release]] = {
     "things-meg": {
         "authors": _with_things_pictures(
             Part(
-                OpenNeuro("ds004212", "3.0.0"),
+                THINGS_MEG,
                 r"(?:derivatives/preprocessed/preprocessed|sourcedata/sample_attributes)"
                 r"_P(?P<subject>\d+)(?:-epo(?:-\d)?\.fif|\.csv)",
                 "CC0",
@@ -145,7 +147,8 @@ CATALOG: dict[str, dict[str, Release]] = {
                 rf"{ANYWHERE}{SUBJECT}/preprocessed_meg_(?:training|zs_test)\.pkl",
                 "CC BY 4.0",
                 count=2,
-            )
+            ),
+            Part(THINGS_MEG, r"sourcedata/sample_attributes_P1\.csv", "CC0", count=1),  # it names ATM's rows
         ),
         "ubp": Release(UBP_MEG, (replace(UBP_MEG, pattern=rf"{ANYWHERE}Image_set(?:\.zip|/.+)", count=None),), "."),
     },

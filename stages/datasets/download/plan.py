@@ -106,6 +106,10 @@ def _recordings(settings: DownloadSettings, hosts: Hosts) -> list[Item]:
     for subject in settings.subject or sorted(found):
         _require(part, found[subject], subject)
         items += [Item(file, part, settings.folder, subject) for file in found[subject]]
+    for table in settings.chosen.tables:
+        files = _by_subject(table, hosts).get("", [])
+        _require(table, files, "the table of trials")
+        items += [Item(file, table, settings.folder, "all subjects") for file in files]
     return items
 
 

@@ -1,25 +1,20 @@
 """What to download, and where to put it."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, HttpUrl, model_validator
+from pydantic import Field, HttpUrl, model_validator
 
 from stages.datasets.download.catalog import CATALOG, Release
-from stages.settings import Settings, Subjects, one_of, words
+from stages.datasets.settings import SubjectsOfDataset
+from stages.settings import Settings, one_of
 
 RELEASES = "; ".join(f"{dataset}: {', '.join(names)}" for dataset, names in CATALOG.items() if len(names) > 1)
 
 
-def _without_meg_labels(value: object) -> list[str]:
-    """THINGS-MEG calls its first subject both sub-BIGMEG1 and P1."""
-    return [re.sub(r"^(?:sub-)?(?:BIGMEG|P)(?=\d)", "", word, flags=re.IGNORECASE) for word in words(value)]
-
-
 class DownloadSettings(Settings):
     dataset: Annotated[str, one_of(CATALOG, **{"things-eeg2": "things-eeg"})]
-    subject: Annotated[Subjects, BeforeValidator(_without_meg_labels)] = Field(
+    subject: SubjectsOfDataset = Field(
         (), description="Subjects, as 3, 03 or sub-03. By default all, once you confirm."
     )
     release: str | None = Field(None, description=f"Which release, by default the first of these. {RELEASES}.")

@@ -1,0 +1,1 @@
+"""Says what a folder or file holds, from headers and tables alone."""

@@ -1,0 +1,132 @@
+"""Goes as far as preprocessing would without reading samples, and notes each obstacle instead of stopping."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from stages.datasets import DATASETS
+from stages.datasets.folders import require_downloaded
+from stages.datasets.settings import followed
+from stages.datasets.trials import SPLITS, AbsentError, Continuous, Cut, Recording, Source
+from stages.errors import CaiaError
+from stages.inspection.recognise import open_things_file, recognise, things_files
+from stages.inspection.settings import OPENED_SUBJECTS, InspectionSettings
+from stages.inspection.sidecars import describe_tables
+from stages.pipeline.sources import is_simulated
+from stages.preprocess.quality import cautions
+from stages.preprocess.screening import left_out, require_trials, screen
+from stages.preprocess.selection import pick_channels, shared_channels
+from stages.preprocess.settings import PreprocessSettings
+from stages.preprocess.timing import choose_span
+from stages.workspace.digests import digest_of_file
+
+
+@contextmanager
+def _noted(missing: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except (CaiaError, OSError) as error:
+        missing += [str(error)] * (str(error) not in missing)
+
+
+def _signal(recordings: Sequence[Recording]) -> dict[str, Any]:
+    cut = [each for each in recordings if isinstance(each, Cut)]
+    continuous = [each for each in recordings if isinstance(each, Continuous)]
+    events = Counter(marker.code for each in recordings for marker in each.markers())
+    return {
+        "release": ", ".join(sorted({each.release for each in recordings})),
+        "recordings": [str(each.path) for each in recordings],
+        "days": sorted({each.day for each in recordings}),
+        "channels": shared_channels(recordings),
+        "sfreq": sorted({float(each.rate) for each in recordings}),
+        "window": [round(float(cut[0].times[end]), 6) + 0.0 for end in (0, -1)] if cut else None,
+        "epochs": sum(each.count for each in cut),
+        "seconds": sum(each.samples / each.rate for each in continuous),
+        "events": dict(events.most_common()),
+        "whitened_by": cut[0].whitened_by if cut else None,
+    }
+
+
+def _trials(source: Source, subject: str, settings: PreprocessSettings) -> dict[str, Any]:
+    shown = source.trials(subject)
+    span = choose_span(shown, settings)
+    files = screen(shown, span, settings)
+    require_trials(files)
+    images = {split: [image for each in files if each.split == split for image in each.images] for split in SPLITS}
+    return {
+        "trials": {split: len(images[split]) for split in SPLITS},
+        "images": {split: len(set(images[split])) for split in SPLITS},
+        "dropped": {split: left_out(files, split) for split in SPLITS},
+        "cautions": cautions(shown, files, span, settings),
+    }
+
+
+def _subject(source: Source, subject: str, settings: PreprocessSettings, opens: bool) -> dict[str, Any]:
+    missing: list[str] = []
+    found: dict[str, Any] = {"subject": subject, "left_out": source.unusable.get(subject), "missing": missing}
+    with _noted(missing):
+        source.files(subject)
+    if missing or not opens:
+        return found
+    with _noted(missing):
+        recordings = source.recordings(subject)
+        found |= _signal(recordings)
+        with _noted(missing):
+            pick_channels(settings.channels, recordings)
+        found |= _trials(source, subject, settings)
+    return found
+
+
+def _recordings(settings: InspectionSettings, missing: list[str]) -> list[dict[str, Any]]:
+    source, present = DATASETS[settings.dataset](settings), []
+    loose = things_files(settings.folder) if settings.dataset in ("things-eeg", "things-meg") else []
+    with suppress(AbsentError) if loose else _noted(missing):
+        present = source.subjects
+    if not present:
+        found = []
+        for path in loose:
+            with _noted(missing):
+                found.append({"subject": path.name, "missing": [], **_signal([open_things_file(path, settings)])})
+        missing += ["Preprocessing takes the whole data set's folder, with each subject in a sub-NN folder."] * bool(
+            loose
+        )
+        return found
+    if unknown := set(settings.subject) - set(present):
+        raise CaiaError(f"{source.root} has no {min(unknown)}. Give --subject one of: {', '.join(present)}.")
+    with _noted(missing):
+        _ = source.pictures
+    opened = settings.subject or [subject for subject in present if subject not in source.unusable][:OPENED_SUBJECTS]
+    found = [_subject(source, subject, settings, subject in opened) for subject in settings.subject or present]
+    return [each | {"missing": [text for text in each["missing"] if text not in missing]} for each in found]
+
+
+def describe(path: Path, options: Mapping[str, Any]) -> dict[str, Any]:
+    path = followed(path.expanduser())
+    require_downloaded([path])
+    if not path.exists():
+        raise CaiaError(f"There is no {path}. Give a data set's folder, or one recording.")
+    dataset = options.get("dataset") or recognise(path)
+    missing: list[str] = []
+    subjects, tables = [], []
+    if dataset:
+        settings = InspectionSettings.checked({**options, "dataset": dataset, "source": path})
+        dataset, subjects = settings.dataset, _recordings(settings, missing)
+    elif tables := describe_tables(path):
+        missing.append("The recordings that these tables describe are not here. See 'caia download --help'.")
+    else:
+        raise CaiaError(
+            f"Found no recordings or trial tables in {path}. "
+            "Unpack any archives, or fetch a data set with 'caia download'."
+        )
+    return {
+        "path": str(path),
+        "dataset": dataset,
+        "release": ", ".join(sorted({each["release"] for each in subjects if "release" in each})) or None,
+        "simulated": is_simulated(path if path.is_dir() else path.parent, digest_of_file),
+        "ready": not missing and not any(each["missing"] for each in subjects if not each.get("left_out")),
+        "missing": missing,
+        "subjects": subjects,
+        "tables": tables,
+    }
