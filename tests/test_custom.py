@@ -291,6 +291,12 @@ def test_an_empty_or_truncated_file_is_named(lab, name, keep):
     assert name in lab.fails(PREPROCESS, "--array-rate 250 --array-start -0.2 --array-channels O1 Oz O2")
 
 
+def test_an_empty_data_file_is_not_blamed_on_the_table(empty, simulated):
+    path = first(empty.with_data(simulated("brainvision", "custom"), "custom").data, "*.eeg")
+    path.write_bytes(b"")
+    assert f"{path.stem}.vhdr ends earlier" in empty.fails("preprocess custom")
+
+
 def test_a_montage_without_the_posterior_channels_says_what_to_pass(lab):
     record(lab.data / "a", TRIALS, "onset,image")
     error = lab.fails("preprocess custom")

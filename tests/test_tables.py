@@ -6,9 +6,10 @@ import re
 import unicodedata
 
 import pytest
+from helpers import array
 from hypothesis import given
 from hypothesis import strategies as st
-from lab import PREPROCESS, counts, log, opened, record, showings
+from lab import PICTURES, PREPROCESS, counts, log, opened, record, showings, write
 
 from stages.datasets.tables import Table, wanted_columns
 
@@ -32,6 +33,15 @@ def test_a_table_gives_the_same_epochs_however_it_was_saved(empty, way):
     record(opened(empty).data / "a", TRIALS)
     (empty.data / "A.CSV").write_bytes(SAVED[way])
     assert showings(empty.made(PREPROCESS)) == counts(TRIALS)
+
+
+def test_spellings_of_a_concept_stay_on_one_side_of_the_split(empty):
+    record(opened(empty).data / "a", TRIALS)
+    names = ["Café noir", unicodedata.normalize("NFD", "café  noir"), *"abcdefghijk" * 2]
+    rows = [{"code": n + 1, "image": PICTURES[n], "concept": name} for n, name in enumerate(names)]
+    write(empty.data / "a.csv", rows, "code,image,concept")
+    made = empty.made(PREPROCESS)
+    assert {*array(made, "train_concept"), *array(made, "test_concept")} == {"café noir", *"abcdefghijk"}
 
 
 @pytest.mark.parametrize("column", ["sample", "trial", "code"])

@@ -208,6 +208,8 @@ class Custom(NamedSource):
             )
         whole = self._read(table_path)
         whole.require("image")
+        if not len(whole):
+            raise CaiaError(f"{table_path} has no rows under its header. Check that the file is whole.")
         if not (rows := self._rows_about(path, table_path)):
             raise CaiaError(
                 f"{table_path} has no rows for {path}. Make the table's recording, subject, day and run columns agree "

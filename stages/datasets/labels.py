@@ -1,5 +1,6 @@
 """Gives each picture that a table names its file, its concept and its side of the split."""
 
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -35,6 +36,11 @@ class Labelling:
     concept_by: str
 
 
+def _spelt(text: str) -> str:
+    """Two spellings of a concept could fall on both sides of the split. macOS stores accents apart from letters."""
+    return " ".join(unicodedata.normalize("NFKC", text).split())
+
+
 def held_out(concepts: set[str], count: int | None, seed: int) -> set[str]:
     """Each concept draws its own lot, so subjects who saw much the same concepts hold out much the same."""
     count = count or max(2, min(MOST_TEST_CONCEPTS, len(concepts) // 5))
@@ -61,10 +67,10 @@ class NamedPictures:
     def _concepts(self, shown: Sequence[Shown], found: Found) -> tuple[str, dict[Shown, str]]:
         chosen = self._settings.concept_by
         if not chosen and all(picture.concept for picture in shown):
-            return "table", {picture: picture.concept for picture in shown}
+            return "table", {picture: _spelt(picture.concept) for picture in shown}
         present = [picture for picture in shown if picture.name in found]
         for rule in [chosen] if chosen else CONCEPT_RULES:
-            concepts = {picture: CONCEPT_RULES[rule](found[picture.name][0]) for picture in present}
+            concepts = {picture: CONCEPT_RULES[rule](_spelt(found[picture.name][0])) for picture in present}
             if len(set(concepts.values())) >= ENOUGH_CONCEPTS:
                 break
         # Names such as 0001.jpg group nothing, and so say nothing about what the pictures show.

@@ -206,10 +206,10 @@ def _by_trial(recording: Recording, table: Table, settings: SourceSettings) -> R
         if "trial" not in table and 2 * len(set(codes)) > len(codes) > len(set(codes)) and all(codes):
             again = next(row for row, code in enumerate(codes) if codes.index(code) < row)
             raise table.refuse(again, "code", "as on an earlier line. Give each code one picture, or list every trial.")
-        raise CaiaError(
-            f"{table.path} lists {listed} trials, but {recording.path} has {len(places)}. {advice}, "
-            "and list every trial, with an empty image for those to skip."
-        )
+        advice += ", and list every trial, with an empty image for those to skip."
+        if recording.cautions:
+            advice = f"{' '.join(recording.cautions)} Copy it again, with all of its files."
+        raise CaiaError(f"{table.path} lists {listed} trials, but {recording.path} has {len(places)}. {advice}")
     known = {(marker.place, code_key(marker.code)) for marker in events}
     for row, (place, code) in enumerate(zip(places[numbers].tolist(), codes, strict=True)):
         if known and code and not markers and place != -1 and (place, code) not in known:
