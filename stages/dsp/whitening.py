@@ -2,6 +2,8 @@
 
 import numpy as np
 
+ROUNDING = 2e-6  # of a channel's offset; what float32 arithmetic makes of a constant
+
 
 def shrunk_covariances(epochs: np.ndarray) -> np.ndarray:
     """One channel covariance per trial of (trials, channels, times), with time points as observations.
@@ -9,9 +11,11 @@ def shrunk_covariances(epochs: np.ndarray) -> np.ndarray:
     Channels are standardised, shrunk by Ledoit and Wolf's (2004) rule, and scaled back.
     """
     _, channels, samples = epochs.shape
-    scores = epochs - epochs.mean(axis=2, keepdims=True)
+    offsets = epochs.mean(axis=2)
+    scores = epochs - offsets[:, :, None]
     spread = np.sqrt(np.einsum("nct,nct->nc", scores, scores) / samples)
-    scores /= np.where(spread > 0, spread, 1)[:, :, None]
+    spread[spread < ROUNDING * np.abs(offsets)] = 0
+    scores /= np.where(spread > 0, spread, np.inf)[:, :, None]
     correlation = scores @ scores.transpose(0, 2, 1) / samples
 
     level = np.einsum("ncc->n", correlation, dtype=np.float64) / channels
