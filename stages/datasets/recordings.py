@@ -80,6 +80,16 @@ class _Samples:
         return block if np.array_equal(rows, np.arange(first, last + 1)) else block[rows - first]
 
 
+def _gaps(start: int, stop: int, text: str) -> list[tuple[int, int]]:
+    """A gap of no length is a break, which no filter may cross."""
+    # EEGLAB gives a boundary the length of what was removed there.
+    if not text.lower().startswith("bad") or text == "BAD boundary":
+        return [(start, start)]
+    if text.lower().startswith("bad_acq_skip"):
+        return [(start, start), (start, stop), (stop, stop)]
+    return [(start, max(stop, start + 1))]
+
+
 def _continuous(path: Path, settings: SourceSettings, day: int) -> Continuous:
     with reading(path) as caught:
         raw = mne.io.read_raw(path, preload=path.suffix.lower() == ".gz")  # gzip cannot seek
@@ -109,8 +119,7 @@ def _continuous(path: Path, settings: SourceSettings, day: int) -> Continuous:
         signal=_Samples(path, raw),
         samples=int(raw.n_times),
         first_sample=int(raw.first_samp),
-        # EEGLAB gives a boundary the length of what was removed there.
-        gaps=[(start, stop if text[:3].lower() == "bad" else start) for start, stop, text in spans if GAP.match(text)],
+        gaps=[gap for start, stop, text in spans if GAP.match(text) for gap in _gaps(start, stop, text)],
     )
 
 

@@ -14,7 +14,6 @@ from stages.preprocess.selection import turns
 
 ROWS_PER_PRODUCT = 256
 HALVED_PICTURES = 1000  # enough for a steady reliability, at little memory
-SPREADS_PER_BLOCK = 8
 
 
 class Average:
@@ -52,13 +51,11 @@ class Average:
 class Averaged:
     splits: dict[Split, Average]
     whiteners: dict[int, np.ndarray]  # each day's (channels, inputs) matrix
-    spreads: dict[Cutter, np.ndarray]  # each input channel's typical deviation within a trial
 
 
 class _Pass:
     def __init__(self, inputs: Sequence[str], advance: Callable[[int], object]) -> None:
         self._inputs, self._advance = inputs, advance
-        self.spreads: dict[Cutter, np.ndarray] = {}
 
     def add(
         self, cutter: Cutter, sums: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None
@@ -66,7 +63,7 @@ class _Pass:
         """Add each trial to its row of `sums` (-1 for none). Returns the weighted sum of their noise covariances."""
         trials = cutter.trials
 
-        def read(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | float]:
+        def read(block: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray | float]:
             with np.errstate(all="ignore"):
                 epochs = cutter.cut(block)
             if not np.isfinite(epochs).all():
@@ -75,25 +72,17 @@ class _Pass:
                     f"{trials.recording.path} has NaN or infinite values in channel {self._inputs[channel]}, in a "
                     f"trial of {trials.images[block[trial]]}. Repair the file, or use --bad-channels or --reject."
                 )
-            spreads = epochs[:: -(-len(block) // SPREADS_PER_BLOCK), :, cutter.window].std(axis=2)
             if cutter.noise is None or weights is None:
-                return block, epochs, spreads, 0.0
-            return (
-                block,
-                epochs,
-                spreads,
-                np.tensordot(weights[block], shrunk_covariances(epochs[:, :, cutter.noise]), 1),
-            )
+                return block, epochs, 0.0
+            return block, epochs, np.tensordot(weights[block], shrunk_covariances(epochs[:, :, cutter.noise]), 1)
 
-        covariance, sampled = np.zeros((len(self._inputs),) * 2), []
-        for block, epochs, spreads, share in threaded(read, cutter.blocks):
+        covariance = np.zeros((len(self._inputs),) * 2)
+        for block, epochs, share in threaded(read, cutter.blocks):
             covariance += share
-            sampled.append(spreads)
             for target, epoch in zip(targets[block], epochs[:, :, cutter.window], strict=True):
                 if target >= 0:
                     sums[target] += epoch
             self._advance(len(block))
-        self.spreads[cutter] = np.median(np.concatenate(sampled), axis=0)
         return covariance
 
     def sum_day(self, cutters: Sequence[Cutter], total: Average) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -150,4 +139,4 @@ def average(
                 total.sums[shown[part]] += whiteners[day] @ sums[part]
             del sums  # before the next day's are made
         total.finish()
-    return Averaged(totals, dict(sorted(whiteners.items())), reading.spreads)
+    return Averaged(totals, dict(sorted(whiteners.items())))

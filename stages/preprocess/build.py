@@ -50,7 +50,7 @@ def _cutters(
     files: list[Trials], inputs: list[str], span: Span, settings: PreprocessSettings, whitens: bool, scratch: Path
 ) -> tuple[list[Trials], list[Cutter]]:
     require_trials(files)
-    clean = cleaner(inputs, settings, scratch)
+    clean = cleaner(files, inputs, settings, scratch)
     files = [reject(trials, clean(trials.recording), inputs, span, settings) for trials in files]
     require_trials(files)
     cutters = [cutter_for(each, clean(each.recording), span, settings, whitens) for each in files if len(each.places)]
@@ -94,7 +94,7 @@ def build_epochs(
             "repetitions": total.repetitions,
         }
         write_arrays(job.out, **{f"{split}_{name}": array for name, array in arrays.items()})
-    bad = list(dict.fromkeys(name for recording in recordings for name in bad_channels(recording, settings)))
+    bad = list(dict.fromkeys(name for recording in recordings for name in bad_channels([recording], settings)))
     checks = quality.summary(files, averaged, inputs, times) | {"bad_channels": bad}
     write_json(job.out / QUALITY, checks)
     released = first.whitened_by if isinstance(first, Cut) else None
@@ -112,6 +112,6 @@ def build_epochs(
         "whitener_saw_test": "test" in (released or ""),
         "images": {split: len(averaged.splits[split].images) for split in SPLITS},
         "repetitions": {split: round(float(averaged.splits[split].repetitions.mean()), 2) for split in SPLITS},
-        "cautions": quality.cautions(shown),
+        "cautions": quality.cautions(shown, files, span, settings),
         "quality": checks,
     }

@@ -3,12 +3,15 @@
 import math
 import uuid
 from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from stages.datasets.stored import StoredArray
-from stages.datasets.trials import Continuous, Cut, Recording
+from stages.datasets.trials import Continuous, Cut, Recording, Trials
 from stages.dsp.epoching import nearby, stretches
 from stages.errors import CaiaError
 from stages.parallel import progress, threaded
@@ -30,47 +33,59 @@ def _filtered(values: np.ndarray, rate: float, settings: PreprocessSettings, pad
     return notch_filter(values, rate, settings.notch, pad=pad, copy=False) if settings.notch else values
 
 
-def _filter_reach(recording: Recording, settings: PreprocessSettings) -> int:
+@lru_cache(2)
+def _epoch_filter(length: int, rate: float, settings: PreprocessSettings) -> np.ndarray:
+    """As a matrix, which all of a subject's runs share."""
+    return _filtered(np.eye(length), rate, settings, "edge")
+
+
+def filter_reach(recording: Recording, settings: PreprocessSettings) -> int:
     """How many samples to either side a filtered sample depends on."""
     from mne.filter import create_filter
 
+    if not settings.filters:
+        return 0
     highest = max(settings.highpass or 0, settings.lowpass or 0, *(hz * 1.0025 + 0.5 for hz in settings.notch))
-    if highest >= recording.rate / 2 or min(settings.notch, default=1) < 1:
+    if highest >= recording.rate / 2:
         raise CaiaError(
             f"{recording.path} is sampled at {recording.rate:g} Hz, so it holds nothing from {recording.rate / 2:g} Hz "
-            "up. Keep --highpass, --lowpass and --notch below that, and --notch above 1."
+            "up. Keep --highpass, --lowpass and --notch below that."
         )
-    taps = len(create_filter(None, recording.rate, settings.highpass, settings.lowpass))
+    taps = len(create_filter(None, recording.rate, settings.highpass, settings.lowpass, verbose="error"))
     return (taps + math.ceil(NOTCH_SECONDS * recording.rate) * bool(settings.notch)) // 2 + 1
 
 
 class CleanContinuous:
     def __init__(
-        self, recording: Continuous, names: Sequence[str], settings: PreprocessSettings, scratch: Path
+        self, recording: Continuous, mixed: tuple[np.ndarray, Any], settings: PreprocessSettings, scratch: Path
     ) -> None:
         self._signal, self._delay = recording.signal, delay_samples(recording, settings)
-        self._rows, self._mixing = mixing(recording, names, settings)
+        self._rows, self._mixing = mixed
         if settings.filters:
-            self._signal = self._filter_into(scratch / uuid.uuid4().hex, recording, len(names), settings)
-            self._rows, self._mixing = np.arange(len(names)), None
+            rows = len(self._rows if self._mixing is None else self._mixing)
+            self._signal = self._filter_into(scratch / uuid.uuid4().hex, recording, rows, settings)
+            self._rows, self._mixing = np.arange(rows), None
 
     def _span(self, start: int, stop: int) -> np.ndarray:
         span = self._signal[self._rows, start:stop]
         return span if self._mixing is None else self._mixing @ span
 
     def _filter_into(self, path: Path, recording: Continuous, rows: int, settings: PreprocessSettings) -> StoredArray:
-        """In overlapping chunks, which gives what filtering it whole would, in bounded memory."""
-        reach, samples = _filter_reach(recording, settings), recording.samples
+        """In overlapping chunks, which gives what filtering from break to break would, in bounded memory."""
+        reach, samples = filter_reach(recording, settings), recording.samples
         step = max(VALUES_PER_CHUNK // rows, 4 * reach)
+        breaks = sorted({0, samples, *(start for start, stop in recording.gaps if 0 < start == stop < samples)})
+        chunks = [(begin, start, end) for begin, end in pairwise(breaks) for start in range(begin, end, step)]
 
-        def chunk(start: int) -> np.ndarray:
-            first = max(0, start - reach)
-            span = self._span(first, min(samples, start + step + reach))
+        def chunk(bounds: tuple[int, int, int]) -> np.ndarray:
+            begin, start, end = bounds
+            first = max(begin, start - reach)
+            span = self._span(first, min(end, start + step + reach))
             kept = _filtered(span, recording.rate, settings, "reflect_limited")[:, start - first :][:, :step]
             return np.ascontiguousarray(kept.T, np.float32)
 
         with path.open("wb") as file, progress(f"filtering {recording.path.name}", samples, "sample") as bar:
-            for part in threaded(chunk, range(0, samples, step)):
+            for part in threaded(chunk, chunks):
                 file.write(part.data)
                 bar.update(len(part))
         return StoredArray.at(path, 0, np.dtype(np.float32), (rows, samples), "F")
@@ -84,13 +99,12 @@ class CleanContinuous:
 
 
 class CleanCut:
-    def __init__(self, recording: Cut, names: Sequence[str], settings: PreprocessSettings) -> None:
+    def __init__(self, recording: Cut, mixed: tuple[np.ndarray, Any], settings: PreprocessSettings) -> None:
         self._read, self._filter = recording.read, None
         self._onset = delay_samples(recording, settings) - round(recording.times[0] * recording.rate)
-        self._rows, self._mixing = mixing(recording, names, settings)
-        if settings.filters:
-            _filter_reach(recording, settings)
-            self._filter = _filtered(np.eye(len(recording.times)), recording.rate, settings, "edge")
+        self._rows, self._mixing = mixed
+        if filter_reach(recording, settings):
+            self._filter = _epoch_filter(len(recording.times), recording.rate, settings)
 
     def blocks(self, places: np.ndarray, length: int) -> list[np.ndarray]:
         step = max(1, VALUES_PER_BLOCK // (len(self._rows) * (length if self._filter is None else len(self._filter))))
@@ -112,15 +126,22 @@ class CleanCut:
 Clean = CleanContinuous | CleanCut
 
 
-def cleaner(names: Sequence[str], settings: PreprocessSettings, scratch: Path) -> Callable[[Recording], Clean]:
+def cleaner(
+    files: Sequence[Trials], names: Sequence[str], settings: PreprocessSettings, scratch: Path
+) -> Callable[[Recording], Clean]:
     """Cleans each recording once, although its training and test trials are read apart."""
     done: dict[Path, Clean] = {}
+    recordings = list(dict.fromkeys(trials.recording for trials in files))
+    training_days = {trials.recording.day for trials in files if trials.split == "train" and len(trials.places)}
 
     def clean(recording: Recording) -> Clean:
-        if recording.path not in done and isinstance(recording, Continuous):
-            done[recording.path] = CleanContinuous(recording, names, settings, scratch)
-        elif recording.path not in done and isinstance(recording, Cut):
-            done[recording.path] = CleanCut(recording, names, settings)
+        if recording.path not in done:
+            peers = [other for other in recordings if other.day == recording.day or recording.day not in training_days]
+            mixed = mixing(recording, peers, names, settings)
+            if isinstance(recording, Continuous):
+                done[recording.path] = CleanContinuous(recording, mixed, settings, scratch)
+            elif isinstance(recording, Cut):
+                done[recording.path] = CleanCut(recording, mixed, settings)
         return done[recording.path]
 
     return clean

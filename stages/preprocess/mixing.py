@@ -4,12 +4,14 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
+import mne
 import numpy as np
 
-from stages.datasets.channels import plain
+from stages.datasets.channels import NOT_BRAIN, plain
+from stages.datasets.recordings import reading
 from stages.datasets.trials import Recording
 from stages.errors import CaiaError
-from stages.preprocess.selection import rows_of
+from stages.preprocess.selection import rows_of, shared_channels
 from stages.preprocess.settings import PreprocessSettings
 
 log = logging.getLogger("caia")
@@ -19,14 +21,14 @@ HEAD_CENTRE = (0.0, 0.0, 0.04)  # metres; where there are no head points to fit 
 FEWEST_NEIGHBOURS = 4
 
 
-def bad_channels(recording: Recording, settings: PreprocessSettings) -> list[str]:
-    marked = {plain(name) for name in [*settings.bad_channels, *(recording.info["bads"] if recording.info else [])]}
-    return [name for name in recording.channels if plain(name) in marked]
+def bad_channels(recordings: Sequence[Recording], settings: PreprocessSettings) -> list[str]:
+    """Those that the settings or any of the files mark, as the first recording spells them."""
+    in_files = (name for recording in recordings if recording.info for name in recording.info["bads"])
+    marked = {plain(name) for name in [*settings.bad_channels, *in_files]}
+    return [name for name in recordings[0].channels if plain(name) in marked]
 
 
 def _identity(recording: Recording) -> Any:
-    import mne
-
     info = recording.info
     if info is None:
         name_of = {row: name for name, row in recording.channels.items()}
@@ -37,12 +39,11 @@ def _identity(recording: Recording) -> Any:
     return mne.io.RawArray(np.eye(len(info.ch_names)), info.copy())
 
 
-def _interpolate(identity: Any, recording: Recording, bad: list[str], is_eeg: bool) -> list[str]:
+def _interpolate(identity: Any, recording: Recording, shared: list[str], bad: list[str], is_eeg: bool) -> list[str]:
     """Returns the bad channels that have no known position, or too few neighbours."""
-    import mne
 
     def placed() -> list[str]:
-        positions = {name: identity.info["chs"][row]["loc"][:3] for name, row in recording.channels.items()}
+        positions = {name: identity.info["chs"][recording.channels[name]]["loc"][:3] for name in shared}
         return [name for name, position in positions.items() if np.nan_to_num(position).any()]
 
     if is_eeg and not placed():
@@ -53,14 +54,43 @@ def _interpolate(identity: Any, recording: Recording, bad: list[str], is_eeg: bo
     usable = placed()
     if len(set(usable) - set(bad)) < FEWEST_NEIGHBOURS or not set(usable) & set(bad):
         return bad
-    origin = "auto" if is_eeg and len(identity.info["dig"] or []) > FEWEST_NEIGHBOURS + 3 else HEAD_CENTRE
-    identity.interpolate_bads(origin=origin, exclude=[name for name in identity.ch_names if name not in usable])
+    try:
+        origin = mne.bem.fit_sphere_to_headshape(identity.info, units="m")[1]
+    except (ValueError, RuntimeError):
+        origin = HEAD_CENTRE
+    with reading(recording.path):
+        identity.interpolate_bads(origin=origin, exclude=[name for name in identity.ch_names if name not in usable])
     return [name for name in bad if name not in usable]
 
 
-def mixing(recording: Recording, names: Sequence[str], settings: PreprocessSettings) -> tuple[np.ndarray, Any]:
-    """The rows to read, and the matrix that makes the named channels from them, or None if they are those."""
-    rows, bad = rows_of(names, recording.channels, recording), bad_channels(recording, settings)
+def _electrodes(identity: Any) -> dict[str, int]:
+    """The rows that may be a reference. BioSemi's mastoids are among its EXG rows."""
+    return {
+        name: row
+        for row, (name, type_) in enumerate(zip(identity.ch_names, identity.get_channel_types(), strict=True))
+        if plain(name).startswith("exg") or (type_ in ("eeg", "misc") and not NOT_BRAIN.search(plain(name)))
+    }
+
+
+def _project(identity: Any, recording: Recording, bad: list[str], rereferenced: bool) -> None:
+    if rereferenced:  # as in MNE, a new reference replaces an average that is still to be applied
+        projectors = enumerate(identity.info["projs"])
+        identity.del_proj([at for at, each in projectors if "Average EEG" in each["desc"] and not each["active"]])
+    # A trigger row that is typed as EEG would spread to every channel.
+    typed_eeg = (identity.ch_names[row] for row in mne.pick_types(identity.info, eeg=True, exclude=()))
+    identity.info["bads"] = bad + [name for name in typed_eeg if name not in recording.channels]
+    identity.apply_proj()
+
+
+def mixing(
+    recording: Recording, peers: Sequence[Recording], names: Sequence[str], settings: PreprocessSettings
+) -> tuple[np.ndarray, Any]:
+    """The rows to read, and the matrix that makes the named channels from them, or None if they are those.
+
+    `peers` share a whitener, which would amplify any direction that its training trials lost and other trials kept.
+    So they also share their bad channels, and interpolate and average only over the channels that all have.
+    """
+    rows, bad = rows_of(names, recording.channels, recording), bad_channels([recording, *peers], settings)
     projects = recording.info is not None and not all(projector["active"] for projector in recording.info["projs"])
     if not (bad or projects or settings.reference):
         return rows, None
@@ -68,19 +98,23 @@ def mixing(recording: Recording, names: Sequence[str], settings: PreprocessSetti
     is_eeg = identity.get_channel_types()[rows[0]] == "eeg"
     if settings.reference and not is_eeg:
         raise CaiaError(f"{recording.path} is MEG, which has no reference electrode. Leave out --reference.")
-    identity.info["bads"] = bad
     if projects:
-        identity.apply_proj()
-    lost = _interpolate(identity, recording, bad, is_eeg) if bad else []
+        _project(identity, recording, bad, bool(settings.reference))
+    identity.info["bads"] = bad
+    shared = shared_channels([recording, *peers])
+    lost = _interpolate(identity, recording, shared, bad, is_eeg) if bad else []
     if lost:
         log.warning(
-            "warning: cannot interpolate %s in %s without positions; set to zero", " ".join(lost), recording.path.name
+            "warning: cannot interpolate %s in %s without positions and good neighbours; set to zero",
+            " ".join(lost),
+            recording.path.name,
         )
     if settings.reference:
-        every_row = {name: row for row, name in enumerate(identity.ch_names)}
-        is_average = [name.lower() for name in settings.reference] == ["average"]
-        chosen = [name for name in recording.channels if name not in lost] if is_average else settings.reference
-        references = [identity.ch_names[row] for row in rows_of(chosen, every_row, recording, "reference")]
+        chosen: Sequence[str] = settings.reference
+        if [name.lower() for name in chosen] == ["average"]:
+            chosen = [name for name in shared if name not in lost] or lost
+        electrodes = rows_of(chosen, _electrodes(identity), recording, "reference")
+        references = [identity.ch_names[row] for row in dict.fromkeys(electrodes.tolist())]
         if set(references) & set(lost):
             raise CaiaError(f"The reference of {recording.path} is a bad channel. Choose another --reference.")
         identity.info["bads"] = []

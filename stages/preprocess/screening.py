@@ -59,16 +59,18 @@ def unit_scales(recording: Recording, names: Sequence[str]) -> np.ndarray:
 
 
 def reject(trials: Trials, clean: Clean, names: Sequence[str], span: Span, settings: PreprocessSettings) -> Trials:
-    """MNE's peak-to-peak rule, from the start of the baseline to the end of the window."""
+    """MNE's peak-to-peak rule, from the start of the baseline to the end of the window. NaN anywhere counts too."""
     if not settings.reject or not len(trials.places):
         return trials
     recording, span = trials.recording, span.within(trials.recording, settings)
-    first, length = recorded_samples(recording.rate, span.rate, span.start, min(span.stop, settings.tmax))
+    first, length = recorded_samples(recording.rate, span.rate, span.start, span.stop)
+    judged = recorded_samples(recording.rate, span.rate, span.start, settings.tmax)[1]
     limits = settings.reject / unit_scales(recording, names)
 
     def too_large(block: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return ~(np.ptp(clean.read(trials.places[block], first, length, False), axis=2) <= limits).all(axis=1)
+            epochs = clean.read(trials.places[block], first, length, False)
+            return ~((np.ptp(epochs[:, :, :judged], axis=2) <= limits) & np.isfinite(epochs).all(axis=2)).all(axis=1)
 
     dropped = np.concatenate(list(threaded(too_large, clean.blocks(trials.places, length))))
     return trials.without(dropped, "over the limit of --reject")

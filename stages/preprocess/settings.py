@@ -1,3 +1,4 @@
+from itertools import pairwise
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
@@ -50,6 +51,15 @@ class PreprocessSettings(SourceSettings):
         if abs(delay) > LONGEST_DELAY:
             raise ValueError("give it in seconds, such as 0.016")
         return delay
+
+    @field_validator("notch")
+    @classmethod
+    def _notches_lie_apart(cls, notch: tuple[float, ...]) -> tuple[float, ...]:
+        notch = tuple(sorted(set(notch)))
+        # MNE's stop band is a 200th of the frequency wide, with half a hertz more on either side.
+        if any(high * 0.9975 - low * 1.0025 <= 1 for low, high in pairwise((0, *notch))):
+            raise ValueError("keep the frequencies 2 Hz or more from 0 and from each other, such as 50 100")
+        return notch
 
     @field_validator("bad_channels")
     @classmethod

@@ -17,6 +17,7 @@ EPOCH = (-0.2, 1.0)  # seconds; what NICE, ATM and UBP cut. They estimate the no
 WIDEST = (-1.0, 3.0)
 SHORTEST_STOP = 0.1  # the whitener needs some samples
 RESAMPLING_MARGIN = 0.02
+INTERLEAVED = 0.6  # of the time between trials; two runs at one pace come within half of it
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,10 @@ class Span:
         if not isinstance(recording, Cut):
             return self
         times = recording.times - delay_samples(recording, settings) / recording.rate
-        pick_samples(times, settings.tmin, settings.tmax, recording)
-        earliest = math.ceil(times[0] * self.rate - 1e-3) / self.rate
+        # At 512 Hz, -0.2 s is rounded to a sample at -0.1992 s.
+        earliest = math.ceil((times[0] - 0.499 / recording.rate) * self.rate) / self.rate
+        tmin = max(settings.tmin, times[0]) if settings.tmin >= earliest else settings.tmin
+        pick_samples(times, tmin, settings.tmax, recording)
         return replace(self, start=max(self.start, earliest), stop=min(self.stop, float(times[-1])))
 
 
@@ -39,22 +42,36 @@ def delay_samples(recording: Recording, settings: PreprocessSettings) -> int:
     return round(settings.trigger_delay * recording.rate)
 
 
-def _seconds(trials: Trials) -> np.ndarray | None:
+def onsets(trials: Trials) -> np.ndarray | None:
+    """In seconds, if the recording says."""
     recording = trials.recording
     if isinstance(recording, Cut):
         return None if recording.onsets is None or recording.published else recording.onsets[trials.places]
     return trials.places / recording.rate
 
 
-def overlaps_test(trials: Trials, files: Sequence[Trials], span: Span) -> np.ndarray:
-    """Which training trials share a sample with a test trial of the same recording."""
-    mine, overlaps = _seconds(trials), np.zeros(len(trials.places), bool)
-    if mine is None or trials.split == "test":
+def _same_clock(one: Recording, other: Recording) -> bool:
+    """Epochs of one recording may be saved in several files. Their onsets then fall in each other's gaps."""
+    if one.path == other.path:
+        return True
+    if not (isinstance(one, Cut) and isinstance(other, Cut)) or one.onsets is None or other.onsets is None:
+        return False
+    if one.day != other.day or one.info["meas_date"] != other.info["meas_date"]:
+        return False
+    parts = [one.onsets, other.onsets, np.concatenate([one.onsets, other.onsets])]
+    *own, joint = (np.nanmin(np.diff(np.sort(part)), initial=np.inf) for part in parts)
+    return bool(joint > INTERLEAVED * min(own))
+
+
+def overlaps_test(trials: Trials, files: Sequence[Trials], span: Span, margin: int = 0) -> np.ndarray:
+    """Which training trials share a sample with a test trial of the same recording, or come within `margin` samples."""
+    mine, overlaps = onsets(trials), np.zeros(len(trials.places), bool)
+    if mine is None or trials.split == "test" or not len(mine):
         return overlaps
-    reach = span.stop - span.start + 1.5 / trials.recording.rate  # each end is rounded to a sample
+    reach = span.stop - span.start + (margin + 1.5) / trials.recording.rate  # each end is rounded to a sample
     for other in files:
-        if other.split == "test" and other.recording.path == trials.recording.path:
-            tested = np.sort(np.asarray(_seconds(other)))
+        if other.split == "test" and _same_clock(trials.recording, other.recording):
+            tested = np.sort(np.asarray(onsets(other)))
             overlaps |= np.searchsorted(tested, mine - reach) < np.searchsorted(tested, mine + reach)
     return overlaps
 
