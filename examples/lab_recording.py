@@ -1,4 +1,4 @@
-"""From a lab's own BrainVision recording to a score. Takes about a minute.
+"""From a lab's own BrainVision recording to a score. Takes about two minutes.
 
 python examples/lab_recording.py FOLDER
 
@@ -20,7 +20,7 @@ SCREEN_DELAY = 0.016
 
 def make_stand_in(folder, pictures):
     """study/session.vhdr, whose markers are all 'S  1', the presentation program's log, and the pictures."""
-    size = ["--images", pictures, "--days", 2, "--test-showings", 10]
+    size = ["--images", pictures, "--test-showings", 10]
     caia(folder, "simulate", "custom", "study", "--layout", "eeglab", "--subjects", 1, *size)
     study = folder / "study"
     blocks = sorted((study / "sub-01").glob("*.set"))

@@ -44,6 +44,7 @@ def custom(folder, layout, picks):
             yield day, epochs.pick(picks)[trials["image"].notna().to_numpy()].apply_baseline()
             continue
         raw = mne.io.read_raw(path, preload=True)
+        raw.annotations.delete(np.flatnonzero(raw.annotations.description == "BAD_ACQ_SKIP"))  # EDF's padding
         if "code" in trials:
             codes = [int(text.rpartition("S")[2]) for text in raw.annotations.description]
             trials = pd.DataFrame({"code": codes}).merge(trials, how="left")

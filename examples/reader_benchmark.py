@@ -48,6 +48,7 @@ def both_sizes(dataset, layout, images):
             caia(scratch, "simulate", dataset, "data", "--layout", layout, "--subjects", 1, *size, *days)
             for whiten in ["none"] if is_meg else ["all", "none"]:
                 row = side_by_side(Path(scratch), dataset, layout, whiten)
+                print(row, file=sys.stderr)
                 yield row | {"growth": row["caia s"] / small.setdefault(whiten, row["caia s"])}
 
 

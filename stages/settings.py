@@ -27,7 +27,8 @@ class Settings(BaseModel):
                 hint = suggest(name, cls.model_fields) or f" Known: {', '.join(cls.model_fields)}."
                 raise CaiaError(f"{where}Unknown setting '{name}'.{hint}") from None
             option = name.replace("_", "-")
-            raise CaiaError(f"{where}{option} cannot be '{problem['input']}': {message}.") from None
+            given = " ".join(map(str, problem["input"])) if isinstance(problem["input"], list) else problem["input"]
+            raise CaiaError(f"{where}{option} cannot be '{given}': {message}.") from None
 
 
 def choose(value: object, options: Iterable[str], aliases: Mapping[str, str]) -> str:

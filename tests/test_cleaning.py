@@ -2,6 +2,8 @@ import mne
 import numpy as np
 import pytest
 from helpers import array, manifest
+from hypothesis import given
+from hypothesis import strategies as st
 from signals import (
     EEG,
     ONCE,
@@ -18,6 +20,7 @@ from signals import (
     stretch,
 )
 
+from stages.dsp.epoching import resample
 from stages.preprocess import cleaning
 
 pytestmark = pytest.mark.filterwarnings("ignore:filter_length", "ignore:Acquisition skips")
@@ -276,3 +279,10 @@ def test_trigger_and_eye_rows_never_reach_the_epochs(empty, options):
 def test_impossible_cleaning_gets_one_line(empty, options, message):
     save(empty, noise(names=[*EEG, "X1", "Trigger", "code"], types=[*["eeg"] * 15, "stim"]))
     assert message in empty.fails(PLAIN, options)
+
+
+@given(st.integers(20, 2600), st.sampled_from([100, 128, 200, 250, 500, 512, 1000, 1200, 2048]), st.integers(100, 1000))
+def test_resampling_equals_mnes(length, rate, new_rate):
+    signals = np.random.default_rng(length).normal(size=(2, length))
+    expected = mne.filter.resample(signals, new_rate, rate, npad="auto", pad="edge", verbose="error")
+    np.testing.assert_allclose(resample(signals, new_rate / rate), expected, atol=1e-9)

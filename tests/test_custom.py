@@ -302,3 +302,21 @@ def test_a_montage_without_the_posterior_channels_says_what_to_pass(lab):
     error = lab.fails("preprocess custom")
     assert all(word in error for word in [*CHANNELS, "--channels all"])
     assert showings(lab.made("preprocess custom --whiten none --channels O1,oz,O2")) == counts(TRIALS)
+
+
+def test_epochs_numbered_anew_by_mne_are_matched_by_the_labs_own_codes(lab):
+    trials = log()
+    recording = raw(trials)
+    events, names = mne.events_from_annotations(recording, verbose="error")
+    assert names["10"] != 10
+    epochs = mne.Epochs(recording, events, names, tmin=-0.2, tmax=0.3, verbose="error")
+    save(epochs, lab.data / "run-epo.fif")
+    write(lab.data / "run.csv", trials, "code,image")
+    assert showings(lab.made(PREPROCESS)) == counts(trials)
+
+
+def test_a_recording_that_is_named_like_a_part_of_another_is_not_skipped(lab):
+    for name in ("anna_raw.fif", "anna_raw-2.fif"):
+        save(raw(log()), lab.data / name)
+    write(lab.data / "codes.csv", log(), "code,image")
+    assert "anna_raw-2.fif, which are named like its parts" in lab.fails(PREPROCESS)

@@ -14,11 +14,12 @@ import mne
 import numpy as np
 
 from stages.datasets.channels import NOT_BRAIN, channel_words, plain
-from stages.datasets.formats import format_of
+from stages.datasets.formats import format_of, parts_of
+from stages.datasets.matching import code_key
 from stages.datasets.settings import SourceSettings
 from stages.datasets.stored import StoredArray, read_epochs_of
 from stages.datasets.trials import Continuous, Cut, Marker, Recording
-from stages.errors import CaiaError
+from stages.errors import CaiaError, a_few
 
 RATES = (20, 20_000)
 GAP = re.compile(r"bad|edge|boundary$|new segment", re.IGNORECASE)
@@ -90,9 +91,20 @@ def _gaps(start: int, stop: int, text: str) -> list[tuple[int, int]]:
     return [(start, max(stop, start + 1))]
 
 
+def _require_all_parts(path: Path, opened: int) -> None:
+    """Files that are named like its later parts are not listed as recordings, so none may go unread."""
+    named_so = [part.name for part in parts_of(path) if part.suffix.lower() == ".fif"]
+    if len(named_so) > opened:
+        raise CaiaError(
+            f"{path} does not go on into all of {a_few(named_so[1:])}, which are named like its parts. If they are "
+            "recordings of their own, rename them, as in name_run2.fif. Otherwise copy it again."
+        )
+
+
 def _continuous(path: Path, settings: SourceSettings, day: int) -> Continuous:
     with reading(path) as caught:
         raw = mne.io.read_raw(path, preload=path.suffix.lower() == ".gz")  # gzip cannot seek
+    _require_all_parts(path, len(raw.filenames))
     notes = raw.annotations
     starts, stops = (
         np.rint((seconds - raw.first_time) * raw.info["sfreq"]).astype(int).tolist()
@@ -152,18 +164,20 @@ def _epochs(path: Path, settings: SourceSettings, day: int) -> Cut:
                 shape = (len(part.event_samps), *map(int, part.epoch_shape))
                 start = part.data_tag.pos + FIF_TAG_HEADER
                 parts.append((StoredArray.at(Path(part.fid.name), start, np.dtype(part.fmt), shape), part.cals))
+            _require_all_parts(path, len(parts))
             read = partial(_read_parts, parts)
     samples, _, codes = epochs.events.T
     name_of = {code: name for name, code in epochs.event_id.items()}
     considered = [number for number, reasons in enumerate(epochs.drop_log) if "IGNORED" not in reasons]
     timed = not is_eeglab and len(samples) > 1 and np.median(np.abs(np.diff(samples))) > 1  # not just 0, 1, 2...
 
+    def spellings(code: int) -> list[str]:
+        """MNE numbers events anew when it takes them from annotations, so a number in the name is the lab's own."""
+        name = name_of.get(code, str(code))
+        return [name] if is_eeglab or code_key(name).isdecimal() else [str(code), name]
+
     def markers() -> list[Marker]:
-        numbered = enumerate(codes.tolist())
-        spelt = (
-            (at, {name_of[code]} if is_eeglab else {str(code), name_of.get(code, str(code))}) for at, code in numbered
-        )
-        return [Marker(at, code) for at, spellings in spelt for code in sorted(spellings)]
+        return [Marker(at, spelt) for at, code in enumerate(codes.tolist()) for spelt in spellings(code)]
 
     return Cut(
         **_about(path, epochs.info, settings.sensors),

@@ -41,6 +41,18 @@ def recorded_samples(rate: float, new_rate: float, start: float, stop: float) ->
     return first, round(stop * rate) - first + 1
 
 
+def resample(signals: np.ndarray, ratio: float) -> np.ndarray:
+    """Fourier resampling of rows, as in `mne.Epochs.resample`, whose imports take longer than a small job."""
+    length = signals.shape[1]
+    padded = 1 << (length + 2 * min(length // 8, 100) - 1).bit_length()
+    before, resampled = (padded - length) // 2, max(1, round(ratio * padded))
+    spectrum = np.fft.rfft(np.pad(signals, ((0, 0), (before, padded - length - before)), "edge"))
+    if (shorter := min(padded, resampled)) % 2 == 0:  # that length's highest frequency stands for both of its signs
+        spectrum[:, shorter // 2] *= 2 if resampled < padded else 0.5
+    kept = slice(round(ratio * before), round(ratio * before) + max(1, round(ratio * length)))
+    return np.fft.irfft(spectrum, resampled)[:, kept] * (resampled / padded)
+
+
 @cache
 def epocher(rate: float, new_rate: float, start: float, stop: float, baseline: bool = True) -> Epocher:
     """What `mne.Epochs(tmin=start, tmax=stop, baseline=(-0.2, 0)).resample(new_rate)` does.
@@ -52,12 +64,8 @@ def epocher(rate: float, new_rate: float, start: float, stop: float, baseline: b
     if new_rate == rate:
         matrix = np.eye(length)
     else:
-        from mne.filter import resample
-
         impulses = (np.eye(min(IMPULSES, length - at), length, at) for at in range(0, length, IMPULSES))
-        matrix = np.vstack(
-            [resample(block, new_rate, rate, npad="auto", pad="edge", verbose="error") for block in impulses]
-        )
+        matrix = np.vstack([resample(block, new_rate / rate) for block in impulses])
     if baseline and first < 0:
         before = matrix[max(0, -first - round(BASELINE_SECONDS * rate)) : 1 - first]
         before -= matrix.sum(axis=0) / len(before)

@@ -22,6 +22,7 @@ from stages.preprocess.timing import delay_samples
 NOTCH_SECONDS = 7  # MNE's notch filter is 6.6 s long
 VALUES_PER_CHUNK = 1 << 22  # filtered at a time
 VALUES_PER_BLOCK = 1 << 21  # of ready-cut epochs, read at a time
+EPOCHS_PER_BLOCK = 256  # the pages around even a few values of each count as memory in use
 
 
 def _filtered(values: np.ndarray, rate: float, settings: PreprocessSettings, pad: str) -> np.ndarray:
@@ -108,6 +109,7 @@ class CleanCut:
 
     def blocks(self, places: np.ndarray, length: int) -> list[np.ndarray]:
         step = max(1, VALUES_PER_BLOCK // (len(self._rows) * (length if self._filter is None else len(self._filter))))
+        step = min(step, EPOCHS_PER_BLOCK)
         return np.split(np.arange(len(places)), range(step, len(places), step))
 
     def read(self, places: np.ndarray, first: int, length: int, centre: bool) -> np.ndarray:

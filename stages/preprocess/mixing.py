@@ -8,7 +8,6 @@ import mne
 import numpy as np
 
 from stages.datasets.channels import NOT_BRAIN, plain
-from stages.datasets.recordings import reading
 from stages.datasets.trials import Recording
 from stages.errors import CaiaError
 from stages.preprocess.selection import rows_of, shared_channels
@@ -58,6 +57,8 @@ def _interpolate(identity: Any, recording: Recording, shared: list[str], bad: li
         origin = mne.bem.fit_sphere_to_headshape(identity.info, units="m")[1]
     except (ValueError, RuntimeError):
         origin = HEAD_CENTRE
+    from stages.datasets.recordings import reading  # slow to import
+
     with reading(recording.path):
         identity.interpolate_bads(origin=origin, exclude=[name for name in identity.ch_names if name not in usable])
     return [name for name in bad if name not in usable]

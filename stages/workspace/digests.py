@@ -11,11 +11,12 @@ from typing import Any
 
 import xxhash
 
-from stages.parallel import progress
+from stages.parallel import progress, threaded
 from stages.workspace.files import read_json, write_json
 
 # A file changed this recently could change again without its timestamps moving (FAT ticks every 2 s).
 SETTLE_NS = 2_000_000_000
+WORTH_A_THREAD = 1 << 20  # bytes a file
 
 
 def digest_of_value(value: Any) -> str:
@@ -47,11 +48,15 @@ class Digests:
             stamp, digests[name] = self._known.get(str(path), (None, ""))
             if stamp != _stamp(stat):
                 unread[name] = stat
+
+        def read(name: str) -> tuple[bool, str]:
+            return time.time_ns() - unread[name].st_ctime_ns > SETTLE_NS, digest_of_file(files[name])
+
         if unread:
-            with progress("checking files", sum(stat.st_size for stat in unread.values()), "B") as bar:
-                for name, stat in unread.items():
-                    settled = time.time_ns() - stat.st_ctime_ns > SETTLE_NS
-                    digests[name] = digest_of_file(files[name])
+            total = sum(stat.st_size for stat in unread.values())
+            results = threaded(read, unread) if total > WORTH_A_THREAD * len(unread) else map(read, unread)
+            with progress("checking files", total, "B") as bar:
+                for (name, stat), (settled, digests[name]) in zip(unread.items(), results, strict=True):
                     if settled:
                         self.remember(files[name], digests[name], stat)
                     bar.update(stat.st_size)
