@@ -5,6 +5,11 @@ from typing import Any
 
 from caia_cli.output import table, window
 
+PAIRED = (
+    "PAIRED: each candidate was fused with the signal recorded for it, which leaks the answer. "
+    "This is no zero-shot score, and cannot be compared with one."
+)
+
 
 def _row(result: Mapping[str, Any], topk: Sequence[int], name: str, run: str = "") -> dict[str, str]:
     tops = {
@@ -14,7 +19,7 @@ def _row(result: Mapping[str, Any], topk: Sequence[int], name: str, run: str = "
         for k in topk
     }
     return {
-        "subject": name,
+        "subject": name + (f" ({result['protocol']})" if result["protocol"] in ("paired", "calibrated") else ""),
         **tops,
         "mean rank": f"{result['mean_rank']:.1f}",
         "MRR": f"{result['mrr']:.3f}",
@@ -33,6 +38,10 @@ def _conditions(result: Mapping[str, Any]) -> str:
         f"Signal: {window(result['window'])}, {len(result['channels'])} channels, "
         f"{result['repetitions']:g} repetitions averaged. Whitener: {result['whitener']}.",
     ]
+    if result["protocol"] == "paired":
+        lines.append(PAIRED)
+    if calibration := result["calibration"]:
+        lines.append(f"Calibrated on {calibration['trials']:,} of this subject's training trials.")
     if result["whitener_saw_test"]:
         lines.append("These files were whitened with test trials included. The raw release avoids that.")
     return "\n".join([*lines, *(f"Caution: {caution}" for caution in result["cautions"])])

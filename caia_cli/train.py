@@ -21,6 +21,7 @@ def _columns(model: "Artifact") -> dict[str, object]:
     return {
         "subject": info["subject"] + (" (simulated)" if info["simulated"] else ""),
         "split": info["split"],
+        "protocol": info["protocol"],
         "best epoch": f"{info['best']['epoch']} of {len(info['history'])}",
         "validation top-1": f"{info['best']['validation_top1']:.1%}",
         "held-out concepts": len(info["validation_concepts"]),

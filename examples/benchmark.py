@@ -21,7 +21,8 @@ from typer.testing import CliRunner
 
 from caia_cli.main import app
 from stages.hardware import has_native_bfloat16
-from stages.model.decoder import Architecture, Decoder
+from stages.model.architecture import Architecture
+from stages.model.decoder import Decoder
 from stages.train.data import TrainingData
 from stages.train.loop import Trainer
 from stages.train.settings import TrainSettings
@@ -81,9 +82,8 @@ def training(_):
 
     baseline = min(timed(step)[0] for _ in range(5)) * FULL_SIZE / batch
     trials = torch.arange(FULL_SIZE)
-    data = TrainingData(
-        torch.randn(FULL_SIZE, 17, 63), trials, trials.numpy(), trials, trials[:2000].split(200), [], []
-    )
+    signals, galleries = torch.randn(FULL_SIZE, 17, 63), trials[:2000].split(200)
+    data = TrainingData(signals, trials, 0 * trials, trials.numpy(), trials, galleries, [], [], 250.0)
     decoder = Decoder(Architecture(17, 63, 250.0, 1024))
     decoder.coder.fit(torch.randn(128, 2, 16, 1024))
     codes = decoder.coder(torch.randn(1000, 2, 16, 1024)).take(trials % 1000)

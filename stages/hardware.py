@@ -1,5 +1,7 @@
 """Which device and number format to compute in."""
 
+import os
+
 import torch
 
 from stages.errors import CaiaError
@@ -12,6 +14,15 @@ def pick_device(wanted: str = "auto") -> torch.device:
     if not present[wanted]:
         raise CaiaError(f"PyTorch finds no {wanted} device on this machine. Use --device cpu.")
     return torch.device(wanted)
+
+
+def repeatable_device(wanted: str) -> torch.device:
+    """For training, where the same seed must give the same weights."""
+    device = pick_device(wanted)
+    if device.type == "cuda":
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True, warn_only=True)  # a library's encoder may have no such kernel
+    return device
 
 
 def has_native_bfloat16(device: torch.device) -> bool:

@@ -48,3 +48,12 @@ def progress(title: str, total: int, unit: str, done: int = 0) -> tqdm:
         leave=False,
         delay=0.5,
     )
+
+
+def duration(seconds: float) -> str:
+    size, unit = next(
+        pair
+        for pair in ((86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
+        if seconds >= 2 * pair[0] or pair[0] == 1
+    )
+    return f"about {max(2, round(seconds / size))} {unit}"

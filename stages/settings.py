@@ -30,6 +30,15 @@ class Settings(BaseModel):
             given = " ".join(map(str, problem["input"])) if isinstance(problem["input"], list) else problem["input"]
             raise CaiaError(f"{where}{option} cannot be '{given}': {message}.") from None
 
+    @classmethod
+    def check_each(cls, values: Mapping[str, Any], where: str = "") -> None:
+        """For values that others will join, so that they need not make sense alone."""
+        try:
+            cls.model_validate(values)
+        except ValidationError as error:
+            if error.errors()[0]["loc"]:
+                cls.checked(values, where)
+
 
 def choose(value: object, options: Iterable[str], aliases: Mapping[str, str]) -> str:
     """Accept a name in any letter case, with '_' or '-'."""

@@ -115,6 +115,12 @@ def edited(path):
         path.write_bytes(pickle.dumps(content, protocol=4))
 
 
+def scramble(path, key, index=...):
+    with edited(path) as content:
+        data = content[key][index]
+        content[key][index] = np.random.default_rng(1).normal(0, 5 * data.std(), data.shape)
+
+
 def first(folder, pattern):
     return min(folder.rglob(pattern))
 

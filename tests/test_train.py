@@ -3,11 +3,11 @@ import re
 import numpy as np
 import pytest
 import torch
-from helpers import array, edited, first, manifest
+from helpers import array, first, manifest, scramble
 from PIL import Image
 from safetensors.numpy import load_file
 
-from stages.features.artifact import Features
+from stages.features.artifact import picture_rows
 from stages.model.ranks import Ranks
 from stages.train.artifact import load_decoder
 from stages.train.data import code_pictures, held_out_concepts, load_training
@@ -20,12 +20,6 @@ def weights(model):
     return (model / "weights.safetensors").read_bytes()
 
 
-def scramble(path, key, index=...):
-    with edited(path) as content:
-        data = content[key][index]
-        content[key][index] = np.random.default_rng(1).normal(0, 5 * data.std(), data.shape)
-
-
 def test_the_same_seed_gives_the_same_weights_and_another_does_not(trained):
     before = weights(trained.made(TRAIN))
     trained.ok("clean --all --models --yes")
@@ -35,7 +29,7 @@ def test_the_same_seed_gives_the_same_weights_and_another_does_not(trained):
 
 def test_a_killed_run_resumes_to_the_same_result(trained):
     command = "train --subject 3 --epochs 400 --learning-rate 1e-5"
-    trained.kill_once_there("artifacts/model/*.partial/resume/checkpoint.safetensors", command)
+    trained.kill_once_there("artifacts/model/*.partial/resume/checkpoint-1.safetensors", command)
     assert "partial" in [entry["state"] for entry in trained.json("status")["artifacts"]]
     if not torch.backends.mps.is_available():
         assert "no mps device" in trained.run("run --device mps").stderr  # and the checkpoint survives that
@@ -90,7 +84,7 @@ def test_the_stored_weights_are_those_of_the_best_validation_epoch(trained):
     workspace = Workspace(trained.workspace)
     model = workspace.open(path)
     inputs = {name: workspace.get(key) for name, key in model.manifest.inputs.items()}
-    features, decoder = Features(inputs["features"], inputs["pictures"]), load_decoder(model)
+    features, decoder = picture_rows(inputs), load_decoder(model)
     data = load_training(inputs, features)
     codes = code_pictures(decoder.coder, features, data.feature_rows)
     scores = [decoder(data.signals[trials], codes.take(data.pictures[trials]))[0] for trials in data.galleries]

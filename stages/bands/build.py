@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from stages.bands.plot import PLOT, plot_bands
-from stages.bands.probe import information
+from stages.bands.probe import information, probe_targets
 from stages.bands.response import measure, unresolved_from
 from stages.errors import CaiaError
-from stages.features.artifact import Features
+from stages.features.artifact import picture_rows
 from stages.model.wavelets import BANDS
 from stages.train.artifact import load_decoder
-from stages.train.data import code_pictures, load_training
+from stages.train.data import load_training
 from stages.workspace.arrays import write_arrays
 from stages.workspace.artifact import Artifact, Job
 
@@ -22,9 +22,9 @@ def build_bands(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, Any
     decoder, shape = load_decoder(model), model.info["architecture"]
     if decoder.bands is None:
         raise CaiaError(f"Model {model.key} was trained with --no-bands, so it has none. Train one with bands.")
-    features = Features(model_inputs["features"], model_inputs["pictures"])
+    features = picture_rows(model_inputs)
     data = load_training(model_inputs, features)
-    targets = code_pictures(decoder.coder, features, data.feature_rows).look
+    targets = probe_targets(decoder.coder, features, data.feature_rows)
 
     taps, resolution = decoder.bands.taps(), shape["rate"] / shape["samples"]
     responses = [measure(band.numpy(), shape["rate"]) for band in taps]

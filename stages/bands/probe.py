@@ -4,10 +4,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from stages.features.artifact import PictureRows
 from stages.model.bands import filter_matrix
+from stages.model.codes import Coder, PictureCoder
+from stages.model.pixels import PixelCoder
 from stages.model.ranks import Ranks
 from stages.model.ridge import Ridge
-from stages.train.data import TrainingData
+from stages.train.data import TrainingData, code_pictures
 
 
 def passband(taps: Tensor) -> Tensor:
@@ -17,6 +20,13 @@ def passband(taps: Tensor) -> Tensor:
     """
     waveforms, gains, _ = torch.linalg.svd(filter_matrix(taps).double())
     return waveforms[:, gains >= gains[0] / 2**0.5].float()
+
+
+def probe_targets(coder: Coder, pictures: PictureRows, rows: np.ndarray) -> Tensor:
+    """Regional features, or for a pixel model, which has none cached, the mean colours of an 8 x 8 grid."""
+    if isinstance(coder, PictureCoder):
+        return code_pictures(coder, pictures, rows).look
+    return code_pictures(PixelCoder(8), pictures, rows).base.float().mean(1)
 
 
 def information(taps: Tensor, data: TrainingData, targets: Tensor) -> dict[str, float]:

@@ -2,8 +2,9 @@
 
 from stages.weights.published import Published
 
+CLIP_RN50 = "RN50-quickgelu"
 BACKBONES = {
-    "RN50-quickgelu": Published(
+    CLIP_RN50: Published(
         "OpenCLIP",
         "features",
         "timm/resnet50_clip.openai",

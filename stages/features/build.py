@@ -10,8 +10,9 @@ import torch
 
 from stages.errors import CaiaError
 from stages.features.backbones import BACKBONES
-from stages.features.resnet import RegionFeatures, load_resnet
+from stages.features.resnet import RegionFeatures
 from stages.features.settings import FeatureSettings
+from stages.features.trainable import trainable_clip
 from stages.hardware import has_native_bfloat16, pick_device
 from stages.workspace.arrays import Layout, open_array, read_rows, row_numbers
 from stages.workspace.artifact import Job
@@ -41,7 +42,7 @@ def build_features(job: Job, settings: FeatureSettings, weights_digest: str, dev
     precision = "bfloat16" if may_round and has_native_bfloat16(device) else "float32"
     log.info("running %s to %s in %s on %s", settings.backbone, settings.layer, precision, device)
     weights = settings.weights or BACKBONES[settings.backbone].download()
-    tower = load_resnet(settings.backbone, weights)
+    tower = trainable_clip(weights)
     network = RegionFeatures(tower, settings.layer, settings.grid, getattr(torch, precision)).to(device)
     row_of, pairs = row_numbers(saliency.path, IDS), open_array(saliency.path, "pair")
 

@@ -1,27 +1,13 @@
 """OpenCLIP's ResNet, cut at one layer and tuned for inference."""
 
-from pathlib import Path
-
 import open_clip
 import torch
 from open_clip.modified_resnet import ModifiedResNet
 from torch import Tensor, nn
 
 from stages.convolution import Convolution
-from stages.features.backbones import BACKBONES
 from stages.features.folded import Block
 from stages.features.settings import LAYERS
-from stages.weights.loading import load_network
-
-
-def load_resnet(backbone: str, weights: Path) -> ModifiedResNet:
-    """The image tower alone; building the text tower too would take seconds."""
-    config = open_clip.get_model_config(backbone)
-    vision = config["vision_cfg"]
-    shape = vision["layers"], config["embed_dim"], vision["width"] // 2
-    return load_network(
-        weights, BACKBONES[backbone], lambda _: ModifiedResNet(*shape, width=vision["width"]), "visual."
-    )
 
 
 class RegionFeatures(nn.Module):

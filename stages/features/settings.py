@@ -17,6 +17,10 @@ class FeatureSettings(Settings):
     layer: Annotated[str, one_of(LAYERS, **LAYER_ALIASES)] = Field(
         "stage3", description="Layer to keep: stage1 to stage4, or the final embedding."
     )
+    views: Annotated[str, one_of(["pair", "original", "uncertainty", "bank"])] = Field(
+        "pair",
+        description="Copies of each picture: the blur 'pair', the 'original', UBP's 'uncertainty' or the 'bank'.",
+    )
     grid: int = Field(4, ge=1, le=7, description="Pool the layer to this many regions a side.")
     precision: Annotated[str, one_of(["auto", "float32"])] = Field(
         "auto", description="'auto' uses bfloat16 up to stage3 where the processor has it; 'float32' never does."

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from stages.model.wavelets import BANDS, mother_wavelet
+from stages.model.wavelets import BANDS, STATIC_FILTERS, mother_wavelet
 
 
 def filter_matrix(taps: Tensor) -> Tensor:
@@ -49,3 +49,41 @@ class WaveletBands(nn.Module):
     def forward(self, signals: Tensor) -> Tensor:
         # The weighted sum of the bands is one linear filter, so the signal is filtered only once.
         return signals @ filter_matrix(self.weights() @ self.taps())
+
+
+class PaperBands(WaveletBands):
+    """As in the authors' code: scales in samples, cut short, of unit norm, and with unequal starting weights."""
+
+    def __init__(self, samples: int, rate: float) -> None:
+        super().__init__(samples, rate, "morlet")
+        self.start_scales = torch.tensor([62.0, 31, 19, 8, 5])
+        self.log_stretch = nn.Parameter(torch.tensor([1.2, 1.1, 1.0, 0.9, 0.8]))
+        self.logits = nn.Parameter(torch.tensor([0.7, 0.9, 1.2, 1.0, 0.6]))
+        self.second_logits = nn.Parameter(torch.tensor([0.8, 1.0, 1.5, 1.2, 0.7]))  # outside the entropy term
+
+    def scales(self) -> Tensor:
+        return self.start_scales * nn.functional.softplus(self.log_stretch).clamp(0.5, 2)
+
+    def taps(self) -> Tensor:
+        scales = self.scales()[:, None]
+        reach = (4 * scales.detach()).floor().clamp(max=(len(self.lags) + 1) // 4).clamp(min=3) // 2
+        wavelets = (6 * self.lags / scales).cos() * (-0.5 * (2.5 * self.lags / scales).square()).exp()
+        return nn.functional.normalize(wavelets * (self.lags.abs() <= reach))
+
+    def forward(self, signals: Tensor) -> Tensor:
+        return signals @ filter_matrix((self.weights() * self.second_logits.softmax(0)) @ self.taps())
+
+
+class StaticFilter(nn.Module):
+    """An ideal band-pass, as far as the window reaches."""
+
+    matrix: Tensor
+
+    def __init__(self, samples: int, rate: float, name: str) -> None:
+        super().__init__()
+        low, high = (min(2 * hz / rate, 1.0) for hz in STATIC_FILTERS[name])
+        lags = torch.arange(1.0 - samples, samples)
+        self.register_buffer("matrix", filter_matrix(high * (high * lags).sinc() - low * (low * lags).sinc()), False)
+
+    def forward(self, signals: Tensor) -> Tensor:
+        return signals @ self.matrix

@@ -1,61 +1,64 @@
-"""The whole decoder: signals and picture codes in, a score for each pair out."""
+"""The decoder on cached features: signals and picture codes in, a score for each pair out."""
 
-import math
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from stages.model.bands import WaveletBands
+from stages.model.architecture import BLENDS, Architecture
+from stages.model.brain import BrainDecoder
 from stages.model.codes import Codes, PictureCoder
-from stages.model.encoder import WIDTH, BrainEncoder
-from stages.model.fusion import Gate, fused_scores
+from stages.model.fusion import KEY_WIDTH, BlurBank, FixedShare, Gate, fused_scores
 
 
-@dataclass(frozen=True)
-class Architecture:
-    channels: int
-    samples: int
-    rate: float
-    feature_width: int
-    bands: bool = True
-    wavelet: str = "morlet"
-    attention: bool = True
-    rank: int = 128
-    width: int = 512
-    dropout: float = 0.3
+class Gallery(NamedTuple):
+    even: Tensor  # (candidates, width): mapped, and for a blend the even mix of the copies
+    change: Tensor | None = None  # (candidates, regions, rank)
+    axes: Tensor | None = None  # (width, rank), unless `change` is mapped already
+    keys: Tensor | None = None
 
 
-class Decoder(nn.Module):
-    signal_scale: Tensor
+def _picture_map(kind: str, inputs: int, width: int) -> nn.Module:
+    if kind == "adapter":
+        return nn.Sequential(nn.Linear(inputs, 768), nn.ELU(), nn.Dropout(0.85), nn.Linear(768, width))
+    return nn.Linear(inputs, width) if kind == "linear" else nn.Identity()
+
+
+class Decoder(BrainDecoder):
+    coder: PictureCoder
 
     def __init__(self, shape: Architecture) -> None:
-        super().__init__()
-        self.register_buffer("signal_scale", torch.ones(()))
-        self.bands = WaveletBands(shape.samples, shape.rate, shape.wavelet) if shape.bands else None
-        self.encoder = BrainEncoder(shape.channels, shape.samples, shape.dropout)
-        self.brain_map = nn.Linear(WIDTH, shape.width)
-        self.coder = PictureCoder(shape.feature_width, shape.rank, shape.attention)
-        self.picture_map = nn.Linear(shape.feature_width, shape.width)
-        self.gate = Gate(WIDTH, self.coder.change_axes.shape[1]) if shape.attention else None
-        self.raw_logit_scale = nn.Parameter(torch.tensor(math.log(1 / 0.07)))
+        inputs = shape.feature_width * (shape.feature_regions if shape.regions == "each" else 1)
+        super().__init__(shape, inputs)
+        self.coder = PictureCoder(shape)
+        self.bank = BlurBank(shape.views, inputs) if shape.fusion == "bank" else None
+        self.picture_map = _picture_map(shape.picture_map, inputs, shape.width)
+        self.share = FixedShare(shape.fusion, (shape.feature_regions, 1)) if shape.fusion in BLENDS[1:] else None
+        self.gate = None
+        if shape.fusion == "attention":
+            to_key = nn.Linear(self.coder.look_axes.shape[1] + self.coder.change_axes.shape[1], KEY_WIDTH, bias=False)
+            key = nn.Sequential(to_key, nn.LayerNorm(KEY_WIDTH, elementwise_affine=False), nn.GELU())
+            self.gate = Gate(self.embedding_width, key)
 
-    def logit_scale(self) -> Tensor:
-        return nn.functional.softplus(self.raw_logit_scale)
+    def gallery(self, codes: Codes) -> Gallery:
+        even = self.picture_map(self.bank(codes.base) if self.bank else codes.base[:, 0].float())
+        if not isinstance(self.picture_map, nn.Linear) or self.shape.fusion not in BLENDS:
+            return Gallery(even)
+        keys = self.gate.keys(torch.cat([codes.look, codes.change], dim=2)) if self.gate else None
+        regions = self.shape.feature_regions
+        if self.shape.regions == "mean":
+            return Gallery(even, codes.change, self.picture_map.weight @ self.coder.change_axes / regions, keys)
+        axes = self.picture_map.weight.unflatten(1, (regions, -1)) @ self.coder.change_axes / regions**0.5
+        return Gallery(even, torch.einsum("nrk,wrk->nrw", codes.change, axes), None, keys)
 
-    def embed(self, signals: Tensor) -> Tensor:
-        signals = signals / self.signal_scale
-        return self.encoder(self.bands(signals) if self.bands else signals)
-
-    def forward(self, signals: Tensor, codes: Codes) -> tuple[Tensor, Tensor]:
-        """Cosines (queries, candidates), and each brain vector's length (queries, 1).
-
-        Every candidate is fused with the query's own signal, so an entry depends on its pair alone.
-        """
-        embeddings = self.embed(signals)
-        brain, pictures = self.brain_map(embeddings), self.picture_map(codes.base)
-        lengths = brain.norm(dim=1, keepdim=True).clamp(min=1e-12)
-        if self.gate is None:
-            return (brain / lengths) @ nn.functional.normalize(pictures).T, lengths
-        mapped_axes = self.picture_map.weight @ self.coder.change_axes
-        return fused_scores(brain / lengths, pictures, codes.change, mapped_axes, self.gate(embeddings, codes)), lengths
+    def _cosines(self, brain: Tensor, embeddings: Tensor, gallery: Gallery, paired: bool, _: Tensor | None) -> Tensor:
+        even, change, axes, keys = gallery
+        if change is None:
+            return brain @ nn.functional.normalize(even).T
+        if self.gate and keys is not None:
+            queries = self.gate.queries(embeddings)
+            gates = (keys @ (queries[:, :, None] if paired else queries.T)).sigmoid()
+        else:
+            assert self.share
+            gates = self.share().expand(*change.shape[:2], 1)
+        return fused_scores(brain, even, change, axes, gates)

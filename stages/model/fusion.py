@@ -1,46 +1,68 @@
-"""EEG-guided attention over the blur pair (the paper's equations 5 to 7), on cached features."""
+"""Ways to fuse a picture's copies, among them EEG-guided attention (the paper's equations 5 to 7)."""
 
 import torch
 from torch import Tensor, nn
 
-from stages.model.codes import LOOK_WIDTH, Codes
-
 KEY_WIDTH = 64
+LEARNED_VECTORS = 4
 
 
 class Gate(nn.Module):
-    """How much of the saliency copy each query takes, in each region of each candidate."""
+    """The sigmoid of a query's product with a key says how much of the saliency copy it takes at that place."""
 
-    def __init__(self, brain_width: int, rank: int) -> None:
+    def __init__(self, brain_width: int, key: nn.Module) -> None:
         super().__init__()
         to_query = nn.Linear(brain_width, KEY_WIDTH, bias=False)
         nn.init.normal_(to_query.weight, std=0.02)
         self.query = nn.Sequential(to_query, nn.LayerNorm(KEY_WIDTH), nn.GELU())
-        self.key = nn.Sequential(
-            nn.Linear(LOOK_WIDTH + rank, KEY_WIDTH, bias=False),
-            nn.LayerNorm(KEY_WIDTH, elementwise_affine=False),
-            nn.GELU(),
-        )
+        self.key = key
         self.log_temperature = nn.Parameter(torch.zeros(()))
 
-    def forward(self, embeddings: Tensor, codes: Codes) -> Tensor:
-        """(candidates, regions, queries) in 0..1."""
-        keys = self.key(torch.cat([codes.look, codes.change], dim=2))
-        queries = self.query(embeddings) / self.log_temperature.exp().clamp(0.1, 5)
-        # Centring the keys centres every query's scores over the regions.
-        return ((keys - keys.mean(1, keepdim=True)) @ queries.T).sigmoid()
+    def queries(self, embeddings: Tensor) -> Tensor:
+        return self.query(embeddings) / self.log_temperature.exp().clamp(0.1, 5)
+
+    def keys(self, pictures: Tensor) -> Tensor:
+        """(candidates, places, width). Centring the keys centres every query's scores over the places."""
+        keys = self.key(pictures)
+        return keys - keys.mean(1, keepdim=True)
 
 
-def fused_scores(brain: Tensor, even: Tensor, change: Tensor, mapped_axes: Tensor, gates: Tensor) -> Tensor:
+class FixedShare(nn.Module):
+    """The saliency copy's share whatever the signal: one number, or a mask."""
+
+    def __init__(self, fusion: str, places: tuple[int, int]) -> None:
+        super().__init__()
+        self.logits = nn.Parameter(torch.full(places if fusion == "mask" else (1, 1), 0.5))
+
+    def forward(self) -> Tensor:
+        return self.logits.sigmoid()
+
+
+class BlurBank(nn.Module):
+    """VED's mix of blur levels and a few learned vectors, by a softmax for each feature."""
+
+    def __init__(self, views: int, width: int) -> None:
+        super().__init__()
+        self.vectors = nn.Parameter(torch.zeros(LEARNED_VECTORS, width))
+        self.logits = nn.Parameter(torch.rand(views + LEARNED_VECTORS, width))
+
+    def forward(self, views: Tensor) -> Tensor:
+        of_views, of_vectors = self.logits.softmax(0).split([views.shape[1], LEARNED_VECTORS])
+        mixed = (of_vectors * self.vectors).sum(0)
+        for view, weights in zip(views.unbind(1), of_views, strict=True):  # one at a time keeps to the cache
+            mixed = torch.addcmul(mixed, view.float(), weights)
+        return mixed
+
+
+def fused_scores(brain: Tensor, even: Tensor, change: Tensor, axes: Tensor | None, gates: Tensor) -> Tensor:
     """Each brain vector's dot product with each candidate's fused unit vector, (queries, candidates).
 
-    For query q, candidate j is `even[j] + mapped_axes @ mean_r((gates[j, r, q] - 1/2) * change[j, r])`.
-    Dot product and length both expand into small Gram matrices, so those vectors are never built.
+    For query q, candidate j is `even[j] + axes @ sum_r((gates[j, r, q] - 1/2) * change[j, r])`. One column of gates
+    serves all queries. Dot product and length both expand into small Gram matrices, so those vectors are never built.
     """
-    axes = mapped_axes / change.shape[1]  # (width, rank)
     lean = gates - 0.5  # (candidates, regions, queries)
-    dots = even @ brain.T + (lean * (change @ (brain @ axes).T)).sum(1)
-    with_even = change @ (even @ axes)[:, :, None]
-    gram = change @ (axes.T @ axes) @ change.mT
+    dots = even @ brain.T + (lean * (change @ (brain if axes is None else brain @ axes).T)).sum(1)
+    with_even = change @ (even if axes is None else even @ axes)[:, :, None]
+    gram = (change if axes is None else change @ (axes.T @ axes)) @ change.mT
     squared = even.square().sum(1, keepdim=True) + (lean * torch.baddbmm(2 * with_even, gram, lean)).sum(1)
     return (dots * squared.clamp(min=1e-12).rsqrt()).T

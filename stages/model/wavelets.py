@@ -6,6 +6,8 @@ import numpy as np
 
 # Starting centres in Hz: the middle of each classical band, and gamma within reach of 100 Hz files.
 BANDS = {"delta": 2.5, "theta": 6.0, "alpha": 10.5, "beta": 21.5, "gamma": 40.0}
+PAPER_BANDS = "paper"  # in place of a family: the authors' kernels exactly
+STATIC_FILTERS = {"low": (0, 8), "mid": (8, 40), "high": (40, np.inf)}
 # The authors' cos(6 t) under a Gaussian of sd 1 / 2.5, in PyWavelets' spelling.
 PAPER_MORLET = f"cmor{2 / 2.5**2:.2f}-{6 / (2 * np.pi):.6f}"
 

@@ -8,13 +8,14 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from stages.datasets.settings import followed
+from stages.datasets.settings import SourceSettings, followed
 from stages.errors import CaiaError, suggest
 from stages.features.settings import FeatureSettings
 from stages.preprocess.settings import PreprocessSettings
 from stages.saliency.settings import SaliencySettings
 from stages.settings import Settings
-from stages.train.settings import PRESETS, TrainSettings
+from stages.train.presets import preset_values
+from stages.train.settings import TrainSettings
 from stages.workspace.artifact import FORMAT_VERSION
 from stages.workspace.files import read_json, write_json
 from stages.workspace.store import Workspace
@@ -75,7 +76,7 @@ def _read_config(path: Path) -> dict[str, Values]:
             raise CaiaError(f"{path}: Unknown section '{name}'.{suggest(name, SECTIONS)} Put settings under {known}.")
         values = {key.replace("-", "_"): value for key, value in values.items()}
         sections[name] = _with_paths(values, lambda given: followed(path.parent / given))
-        SECTIONS[name].checked(sections[name], f"{path} [{name}]: ")
+        SECTIONS[name].check_each(sections[name], f"{path} [{name}]: ")
     return sections
 
 
@@ -119,10 +120,22 @@ class Choices:
         self._options[stage] = _with_paths(options, followed)
         self.chosen_now.append(stage)
 
+    def _given(self, stage: str, name: str) -> Any:
+        return (self._config.get(stage, {}) | self._options.get(stage, {})).get(name)
+
+    @property
+    def preset(self) -> str:
+        return TrainSettings.checked({"preset": self._given("train", "preset") or "default"}).preset
+
+    def _preset(self, preset: str, stage: str) -> Values:
+        dataset = SourceSettings.checked({"dataset": self._given("preprocess", "dataset") or "things-eeg"}).dataset
+        loso = bool(self._given("train", "loso") or self._given("train", "adapt"))
+        return preset_values(preset, stage, dataset == "things-meg", loso)
+
     def settings(self, kind: type[SomeSettings], preset: str = "default") -> SomeSettings:
         stage = next(name for name, section in SECTIONS.items() if section is kind)
         config, options = self._config.get(stage, {}), self._options.get(stage, {})
-        from_preset = {name: value for name, value in PRESETS[preset].get(stage, {}).items() if name not in config}
+        from_preset = {name: value for name, value in self._preset(preset, stage).items() if name not in config}
         if stage == "preprocess" and self.record.default_source and stage not in self.chosen_now:
             config = self.absolute({"source": self.record.default_source}) | config
         # A preset beats what was chosen for earlier stages, but not the options given with it.
@@ -132,9 +145,9 @@ class Choices:
         """The preset's settings that caia.toml gives another value."""
         return [
             name
-            for stage, values in PRESETS[preset].items()
-            for name, value in values.items()
-            if getattr(self.settings(SECTIONS[stage], preset), name) != value
+            for stage in SECTIONS
+            for name, value in self._preset(preset, stage).items()
+            if self._config.get(stage, {}).get(name, value) != value
         ]
 
     def save(self, models: list[str] | None = None) -> Callable[[], None]:

@@ -1,7 +1,6 @@
-"""The steps that the current choices call for. Planning is quick: heavy imports wait until a build."""
+"""The steps that the current choices call for."""
 
 import logging
-import pkgutil
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -10,24 +9,19 @@ from typing import Any
 from stages.datasets.simulate.mark import SIMULATED_MARK
 from stages.datasets.trials import AbsentError
 from stages.errors import CaiaError, a_few
-from stages.features.backbones import BACKBONES
+from stages.features.backbones import BACKBONES, CLIP_RN50
 from stages.features.settings import FeatureSettings
 from stages.pipeline.choices import Choices
+from stages.pipeline.lazy import build_with
+from stages.pipeline.picture_steps import PictureSteps
 from stages.pipeline.sources import Sources
 from stages.preprocess.settings import PreprocessSettings
-from stages.saliency.backends import U2NET
 from stages.saliency.settings import SaliencySettings
-from stages.train.settings import TRAINED_ON, TrainSettings
-from stages.weights.published import Published
+from stages.train.settings import CALIBRATION, TESTED_ON, TRAINED_ON, TrainSettings
 from stages.workspace.artifact import Artifact, Job, Step
-from stages.workspace.digests import digest_of_value
 from stages.workspace.store import Workspace
 
 log = logging.getLogger("caia")
-
-
-def _build(function: str, *arguments: Any) -> dict[str, Any]:
-    return pkgutil.resolve_name(f"stages.{function}")(*arguments)
 
 
 class Plan:
@@ -36,7 +30,7 @@ class Plan:
         self.preprocess_settings = choices.settings(PreprocessSettings, preset)
         self.saliency_settings = choices.settings(SaliencySettings, preset)
         self.feature_settings = choices.settings(FeatureSettings, preset)
-        self.train_settings = choices.settings(TrainSettings, preset)
+        self.train_settings = choices.settings(TrainSettings, choices.preset)
         self.sources = Sources(workspace, choices, self.preprocess_settings)
         self._epochs: dict[str, Step] = {}
 
@@ -103,65 +97,79 @@ class Plan:
             def build(job: Job) -> dict[str, Any]:
                 sources.require(subject)
                 simulated = SIMULATED_MARK in fingerprints
-                return _build("preprocess.build:build_epochs", job, sources.dataset, subject, settings, simulated)
+                return build_with("preprocess.build:build_epochs", job, sources.dataset, subject, settings, simulated)
 
             self._epochs[subject] = Step("epochs", 1, build, subject, settings.in_key(), sources=fingerprints)
         return self._epochs[subject]
 
     @cached_property
-    def pictures(self) -> Step:
-        digests = self.sources.pictures(self._viewers)
-        step = Step("pictures", 1, lambda _: {"pictures": len(digests)}, sources=digests)
-        self.sources.seen.pictures = step.key
-        return step
+    def picture_steps(self) -> PictureSteps:
+        return PictureSteps(self.sources, self.choices, self._viewers, self.preprocess_settings.fit, self.device)
 
-    def _weights_digest(self, published: Published, local: Path | None) -> str:
-        return self.sources.weights(local, self.choices.portable(local), published) if local else published.digest
+    @property
+    def pictures(self) -> Step:
+        return self.picture_steps.pictures
 
     @cached_property
     def saliency(self) -> Step:
-        """It depends on the set of picture contents alone, not on their names or folders."""
-        settings, fit, digests = self.saliency_settings, self.preprocess_settings.fit, self.pictures.sources
-        weights = self._weights_digest(U2NET, settings.weights) if settings.needs_weights else None
-
-        def build(job: Job) -> dict[str, Any]:
-            files = {digests[image]: path for image, path in self.sources.picture_files(self._viewers).items()}
-            return _build("saliency.build:build_saliency", job, files, settings, fit, weights, self.device)
-
-        content = digest_of_value(sorted(set(digests.values())))
-        sources = {"pictures": content} | ({"weights": weights} if weights else {})
-        return Step("saliency", 1, build, settings=settings.in_key() | {"fit": fit}, sources=sources)
+        return self.picture_steps.saliency(self.saliency_settings)
 
     @cached_property
     def features(self) -> Step:
-        settings = self.feature_settings
-        weights = self._weights_digest(BACKBONES[settings.backbone], settings.weights)
-        return Step(
-            "features",
-            1,
-            lambda job: _build("features.build:build_features", job, settings, weights, self.device),
-            settings=settings.in_key(),
-            inputs={"saliency": self.saliency},
-            sources={"weights": weights},
-        )
+        return self.picture_steps.features(self.feature_settings, self.saliency_settings)
 
-    def model(self, subject: str) -> Step:
-        settings, test = self.train_settings, self.epochs(subject)
-        teachers = [other for other in self.subjects if other != subject] if settings.loso else [subject]
-        if not teachers:
+    @cached_property
+    def _picture_inputs(self) -> tuple[dict[str, Step], dict[str, str]]:
+        """What training reads of the pictures, and the digest of any weights that it starts from."""
+        settings, steps, inputs = self.train_settings, self.picture_steps, {"pictures": self.pictures}
+        if settings.blend != "pixels":
+            features = self.feature_settings.model_copy(update={"views": settings.views})
+            return inputs | {"features": steps.features(features, self.saliency_settings)}, {}
+        unblurred = SaliencySettings.checked({"w0": 0, "g": 0})  # makes the centre copy the picture itself
+        inputs["saliency"] = steps.saliency(unblurred) if settings.fusion == "original" else self.saliency
+        if settings.image_network == "small":
+            return inputs, {}
+        if self.feature_settings.backbone != CLIP_RN50:
             raise CaiaError(
-                f"--loso needs other subjects to train on, and the last preprocess command chose only {subject}. "
+                f"--blend pixels runs {CLIP_RN50}, but the chosen backbone is {self.feature_settings.backbone}. "
+                "Choose it again with 'caia features', or use --blend features."
+            )
+        return inputs, {"weights": steps.weights_digest(BACKBONES[CLIP_RN50], self.feature_settings.weights)}
+
+    def _teachers(self, subject: str) -> list[str]:
+        settings, others = self.train_settings, [other for other in self.subjects if other != subject]
+        if settings.pooled and not others:
+            option = "--adapt" if settings.adapt else "--loso" if settings.loso else "--joint"
+            raise CaiaError(
+                f"{option} needs other subjects to train on, and the last preprocess command chose only {subject}. "
                 f"Choose them all: 'caia preprocess {self.preprocess_settings.dataset}', without --subject."
             )
-        inputs = {TRAINED_ON + teacher: self.epochs(teacher) for teacher in teachers}
-        return Step(
-            "model",
-            1,
-            lambda job: _build("train.build:build_model", job, settings, self.device),
-            subject + (" loso" if settings.loso else ""),
-            settings.in_key(),
-            inputs | {"test": test, "pictures": self.pictures, "features": self.features},
-        )
+        return others if settings.loso else sorted([subject, *others]) if settings.joint else [subject]
+
+    def model(self, subject: str) -> Step:
+        """A joint or calibrated model is made from a shared one, which is trained once."""
+        settings, (pictures, weights) = self.train_settings, self._picture_inputs
+        test, teachers = self.epochs(subject), self._teachers(subject)
+        taught: dict[str, Step] = {TRAINED_ON + teacher: self.epochs(teacher) for teacher in teachers} | pictures
+        inputs = taught | {TESTED_ON: test}
+        label = subject + (" loso" if settings.loso else " joint" if settings.joint else "")
+
+        def clip_weights() -> Path | None:
+            return (self.feature_settings.weights or BACKBONES[CLIP_RN50].download()) if weights else None
+
+        def train(job: Job) -> dict[str, Any]:
+            return build_with("train.build:build_model", job, settings, self.device, clip_weights)
+
+        def finish(job: Job) -> dict[str, Any]:
+            return build_with("train.personal:build_personal", job, settings, self.device)
+
+        if not settings.joint and not settings.calibrated:
+            return Step("model", 1, train, label, settings.in_key(), inputs, weights)
+        common = {name: value for name, value in settings.in_key().items() if name not in CALIBRATION}
+        everyone = taught | {f"{TESTED_ON} {teacher}": self.epochs(teacher) for teacher in teachers}
+        its_label, its_inputs = (label, inputs) if settings.loso else ("joint", everyone)
+        shared = Step("shared", 1, train, its_label, common, its_inputs, weights)
+        return Step("model", 1, finish, label, settings.in_key(), inputs | {"shared": shared})
 
     def all_epochs(self) -> list[Step]:
         return [self.epochs(subject) for subject in self.subjects]
@@ -186,7 +194,7 @@ class Plan:
 
 def _from_model(workspace: Workspace, model: Artifact, stage: str, version: int, function: str) -> Step:
     def build(job: Job) -> dict[str, Any]:
-        return _build(function, job, {name: workspace.get(key) for name, key in model.manifest.inputs.items()})
+        return build_with(function, job, {name: workspace.get(key) for name, key in model.manifest.inputs.items()})
 
     # The weights count too: a model rebuilt on other hardware has the same key but not the same bits.
     return Step(stage, version, build, model.manifest.label, inputs={"model": model}, sources=model.manifest.files)
@@ -201,5 +209,5 @@ def bands_step(workspace: Workspace, model: Artifact) -> Step:
 
 
 def after_training(workspace: Workspace, model: Artifact) -> list[Step]:
-    has_bands = model.manifest.settings["bands"]
+    has_bands = model.info["architecture"]["bands"]
     return [scores_step(workspace, model), *([bands_step(workspace, model)] if has_bands else [])]

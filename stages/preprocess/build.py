@@ -72,6 +72,9 @@ def build_epochs(
     channels, whitening = pick_channels(settings.channels, recordings), _whitening(first, settings)
     inputs = shared_channels(recordings) if whitening == "all" else channels
     _require_known(settings.bad_channels, recordings)
+    if settings.or_shorter:
+        ends = (float(each.times[-1]) - settings.trigger_delay for each in recordings if isinstance(each, Cut))
+        settings = settings.model_copy(update={"tmax": min([settings.tmax, *ends])})
     span = choose_span(shown, settings)
     limits: dict[Split, int | None] = {"train": settings.train_repetitions, "test": settings.test_repetitions}
     # One BLAS thread for each of our threads is faster here, and gives the same sums on any core count.

@@ -16,6 +16,7 @@ class PreprocessSettings(SourceSettings):
     )
     tmin: float = Field(0.0, description="Start of the window, in seconds after the picture appears.")
     tmax: float = Field(0.25, description="End of the window, in seconds.")
+    or_shorter: bool = False  # for presets: end the window with ready-cut epochs that end sooner
     sfreq: int | None = Field(
         None, ge=100, le=1000, description="Rate in Hz to resample to. By default 250, or the recording's if lower."
     )

@@ -1,87 +1,78 @@
-"""Writes a model artifact."""
+"""Writes a model artifact, or the shared model that several are made from."""
 
 import logging
-import os
-import time
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
-from safetensors.torch import save
 
-from stages.errors import CaiaError
-from stages.features.artifact import Features
-from stages.hardware import pick_device
-from stages.model.decoder import Architecture, Decoder
-from stages.parallel import progress
-from stages.train.artifact import WEIGHTS
-from stages.train.checkpoint import restore_checkpoint, save_checkpoint
-from stages.train.data import TrainingData, code_pictures, load_training, teachers
-from stages.train.loop import Trainer
-from stages.train.settings import TrainSettings
-from stages.workspace.artifact import Job
+from stages.features.artifact import picture_rows
+from stages.hardware import repeatable_device
+from stages.train.artifact import save_weights
+from stages.train.data import load_training, teachers
+from stages.train.fitting import Fitted, fit
+from stages.train.settings import ALTERNATIVES, TESTED_ON, TrainSettings
+from stages.workspace.artifact import Artifact, Job
 from stages.workspace.store import SCRATCH
 
 log = logging.getLogger("caia")
 
-CHECKPOINT_SECONDS = 2.0
-PICTURES_FOR_AXES = 1024
+
+def _choose_parts(
+    settings: TrainSettings, fit_with: Callable[[TrainSettings], Fitted]
+) -> tuple[TrainSettings, Fitted, list[dict[str, Any]]]:
+    """Changes one part at a time, and keeps the change if validation improves."""
+    best, tried = fit_with(settings), []
+    for part in settings.choose:
+        name = part.replace("-", "_")
+        now = getattr(settings, name)
+        value = next(value for value in ALTERNATIVES[part] if value != now)
+        other = settings.model_copy(update={name: value})
+        fitted = fit_with(other)
+        scores = {str(now): best.best["validation_mrr"], str(value): fitted.best["validation_mrr"]}
+        if scores[str(value)] > scores[str(now)]:
+            settings, best = other, fitted
+        tried.append({"part": part, "validation_mrr": scores, "chosen": getattr(settings, name)})
+        log.info("validation chose %s %s", part, getattr(settings, name))
+    return settings, best, tried
 
 
-def fresh_decoder(shape: Architecture, data: TrainingData, features: Features, seed: int) -> Decoder:
-    """Its scaling comes from the fitted trials alone, never from validation or test."""
-    torch.manual_seed(seed)
-    decoder = Decoder(shape)
-    power = sum(data.signals[trials].double().square().mean((1, 2)).sum().item() for trials in data.fitted.split(1024))
-    if power == 0:
-        raise CaiaError("The training epochs are all zero. Check the recordings and --channels.")
-    decoder.signal_scale.fill_((power / len(data.fitted)) ** 0.5)
-    rows = data.feature_rows[data.pictures[data.fitted].unique().numpy()]
-    # Rows are sorted by content hash, so the first ones are a random sample.
-    decoder.coder.fit(torch.from_numpy(np.concatenate(list(features.blocks(rows[:PICTURES_FOR_AXES])))))
-    return decoder
-
-
-def build_model(job: Job, settings: TrainSettings, device_name: str) -> dict[str, Any]:
-    trained_on = teachers(job.inputs)
-    device = pick_device(device_name)
-    if device.type == "cuda":
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        torch.use_deterministic_algorithms(True)
-    features = Features(job.inputs["features"], job.inputs["pictures"])
-    data = load_training(job.inputs, features)
-    _, channels, samples = data.signals.shape
-    chosen = settings.model_dump(include={"bands", "wavelet", "attention", "rank", "width", "dropout"})
-    shape = Architecture(channels, samples, trained_on[0].info["sfreq"], features.width, **chosen)
-    decoder = fresh_decoder(shape, data, features, settings.seed)
-    trainer = Trainer(decoder, data, code_pictures(decoder.coder, features, data.feature_rows), settings, device)
-
-    state, checkpoint = trainer.state, job.out / SCRATCH / "checkpoint.safetensors"
-    restore_checkpoint(checkpoint, state)
-    log.info(
-        "training on %s from epoch %d: %d trials, %d concepts held out",
-        *(device, len(state.history) + 1, len(data.fitted), len(data.held_out)),
-    )
-    saved = time.monotonic()
-    with progress("training", settings.epochs, "epoch", len(state.history)) as bar:
-        while len(state.history) < settings.epochs:
-            trainer.run_epoch()
-            if time.monotonic() - saved > CHECKPOINT_SECONDS:
-                save_checkpoint(checkpoint, state)
-                saved = time.monotonic()
-            bar.set_postfix_str(f"best validation top-1 {state.best['validation_top1']:.1%}", refresh=False)
-            bar.update()
-    (job.out / WEIGHTS).write_bytes(save(state.best_weights))
+def about(inputs: Mapping[str, Artifact], settings: TrainSettings) -> dict[str, Any]:
+    recordings = [artifact for artifact in inputs.values() if artifact.manifest.stage == "epochs"]
     return {
-        "subject": job.inputs["test"].info["subject"],
-        "split": "loso" if settings.loso else "within-subject",
-        "trained_on": [artifact.info["subject"] for artifact in trained_on],
-        "simulated": any(artifact.info["simulated"] for artifact in [*trained_on, job.inputs["test"]]),
+        "subject": inputs[TESTED_ON].info["subject"] if TESTED_ON in inputs else None,
+        "split": "loso" if settings.loso else "joint" if settings.joint else "within-subject",
+        "protocol": settings.scored_as,
+        "trained_on": [artifact.info["subject"] for artifact in teachers(inputs)],
+        "simulated": any(artifact.info["simulated"] for artifact in recordings),
+    }
+
+
+def build_model(
+    job: Job, settings: TrainSettings, device_name: str, clip_weights: Callable[[], Path | None]
+) -> dict[str, Any]:
+    device, pictures = repeatable_device(device_name), picture_rows(job.inputs)
+    data, weights, runs = load_training(job.inputs, pictures), clip_weights(), count(1)
+
+    def fit_with(settings: TrainSettings) -> Fitted:
+        checkpoint = job.out / SCRATCH / f"checkpoint-{next(runs)}.safetensors"
+        return fit(settings, data, pictures, device, checkpoint, weights)
+
+    chosen, first, tried = _choose_parts(settings, fit_with)
+    save_weights(job.out, 0, first.weights)
+    for member in range(1, settings.ensemble):
+        # Not seed + 1, so that ensembles of neighbouring seeds share no member.
+        seed = int(np.random.SeedSequence([settings.seed, 0, member]).generate_state(1)[0])
+        save_weights(job.out, member, fit_with(chosen.model_copy(update={"seed": seed})).weights)
+    return about(job.inputs, settings) | {
         "channels": data.channels,
-        "architecture": asdict(shape),
+        "architecture": asdict(first.shape),
         "device": device.type,
-        "best": state.best,
+        "best": first.best,
+        "tried": tried,
         "validation_concepts": data.held_out,
-        "history": state.history,
+        "history": first.history,
     }

@@ -1,6 +1,6 @@
 """A model's training trials, split by concept into those it fits and those that judge it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +9,10 @@ from torch import Tensor
 
 from stages.datasets.channels import plain
 from stages.errors import CaiaError
-from stages.features.artifact import Features
-from stages.model.codes import Codes, PictureCoder
-from stages.preprocess.artifact import read_epochs, read_labels
-from stages.train.settings import TRAINED_ON
+from stages.features.artifact import PictureRows
+from stages.model.codes import Coder, Codes
+from stages.preprocess.artifact import Epochs, read_epochs, read_labels
+from stages.train.settings import TESTED_ON, TRAINED_ON
 from stages.workspace.artifact import Artifact
 
 VALIDATION_CONCEPTS = 200
@@ -23,11 +23,13 @@ FEWEST_CONCEPTS = 10
 class TrainingData:
     signals: Tensor  # (trials, channels, samples)
     pictures: Tensor  # each trial's position in `feature_rows`
+    people: Tensor  # each trial's subject, counted from 0
     feature_rows: np.ndarray
     fitted: Tensor  # trial numbers
     galleries: list[Tensor]  # held-out trials; as in the test, each has one subject and one image per concept
     held_out: list[str]
     channels: list[str]
+    rate: float
 
 
 def held_out_concepts(concepts: np.ndarray) -> np.ndarray:
@@ -60,16 +62,31 @@ def teachers(inputs: Mapping[str, Artifact]) -> list[Artifact]:
     return [inputs[name] for name in sorted(inputs) if name.startswith(TRAINED_ON)]
 
 
-def load_training(inputs: Mapping[str, Artifact], features: Features) -> TrainingData:
-    """Reads training epochs only. Of the test it reads the labels, to keep those concepts and pictures out."""
-    channels = _shared_channels([*teachers(inputs), inputs["test"]])
-    test_images, test_concepts = read_labels(inputs["test"], "test")
+def training_epochs(
+    trained_on: Sequence[Artifact], tested_on: Sequence[Artifact], features: PictureRows, channels: Sequence[str]
+) -> list[Epochs]:
+    """Reads training epochs only. Of the tests it reads the labels, to keep those concepts and pictures out."""
+    test_images, test_concepts = map(
+        np.concatenate, zip(*(read_labels(each, "test") for each in tested_on), strict=True)
+    )
     test_rows = features.rows_of(test_images)
     # Another subject may have another split, and one picture may have two file names.
-    subjects = [
+    return [
         epochs.only(~np.isin(epochs.concepts, test_concepts) & ~np.isin(features.rows_of(epochs.images), test_rows))
-        for epochs in (read_epochs(teacher, "train", channels) for teacher in teachers(inputs))
+        for epochs in (read_epochs(teacher, "train", channels) for teacher in trained_on)
     ]
+
+
+def load_training(inputs: Mapping[str, Artifact], features: PictureRows) -> TrainingData:
+    trained_on, tested_on = teachers(inputs), [inputs[name] for name in sorted(inputs) if name.startswith(TESTED_ON)]
+    channels = _shared_channels([*trained_on, *tested_on])
+    subjects = training_epochs(trained_on, tested_on, features, channels)
+    return split_for_validation(subjects, features, channels, trained_on[0].info["sfreq"])
+
+
+def split_for_validation(
+    subjects: Sequence[Epochs], features: PictureRows, channels: list[str], rate: float
+) -> TrainingData:
     concepts = np.concatenate([epochs.concepts for epochs in subjects])
     held_out = held_out_concepts(concepts)
     rows, pictures = np.unique(
@@ -88,18 +105,20 @@ def load_training(inputs: Mapping[str, Artifact], features: Features) -> Trainin
     return TrainingData(
         torch.from_numpy(np.concatenate([epochs.signals for epochs in subjects])),
         torch.from_numpy(pictures),
+        torch.arange(len(subjects)).repeat_interleave(torch.tensor([len(epochs.images) for epochs in subjects])),
         rows,
         torch.from_numpy(np.flatnonzero(~np.isin(concepts, held_out))),
         galleries,
         held_out.tolist(),
         channels,
+        rate,
     )
 
 
-def code_pictures(coder: PictureCoder, features: Features, rows: np.ndarray) -> Codes:
+def code_pictures(coder: Coder, features: PictureRows, rows: np.ndarray) -> Codes:
     # Filled in place: joining the blocks afterwards would double the memory.
-    one = coder(torch.zeros(1, 2, features.regions, features.width))
-    codes, start = Codes(*(torch.empty(len(rows), *part.shape[1:]) for part in one)), 0
+    one = coder(torch.from_numpy(features.read(rows[:1])))
+    codes, start = Codes(*(part.new_empty(len(rows), *part.shape[1:]) for part in one)), 0
     for block in features.blocks(rows):
         for whole, part in zip(codes, coder(torch.from_numpy(block)), strict=True):
             whole[start : start + len(block)] = part

@@ -1,37 +1,23 @@
-"""The training loop."""
+"""The one training loop of every method."""
 
+import copy
+import time
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from stages.hardware import has_native_bfloat16
+from stages.model.brain import BrainDecoder
 from stages.model.codes import Codes
-from stages.model.decoder import Decoder
-from stages.model.losses import BoundaryLoss, contrastive_loss
 from stages.model.ranks import Ranks
 from stages.train.data import TrainingData
+from stages.train.objective import Batch, Objective
 from stages.train.settings import TrainSettings
 
-
-class Objective(nn.Module):
-    """The paper's equation 14."""
-
-    def __init__(self, decoder: Decoder, settings: TrainSettings) -> None:
-        super().__init__()
-        self.decoder, self.settings = decoder, settings
-        self.boundary = BoundaryLoss(settings.confidence)
-
-    def forward(self, signals: Tensor, codes: Codes, pictures: Tensor) -> Tensor:
-        cosines, lengths = self.decoder(signals, codes)
-        similarities = self.decoder.logit_scale() * cosines
-        # With the image network frozen, the brain vector keeps its length, which acts as a temperature.
-        loss = contrastive_loss(similarities * lengths, pictures)
-        if self.settings.boundary:
-            loss = loss + self.settings.boundary_weight * self.boundary(similarities.diagonal())
-        if self.decoder.bands:
-            loss = loss + self.settings.entropy_weight * self.decoder.bands.entropy()
-        return loss
+PIXEL_GALLERY = 10  # validating pixel attention takes a pass of the image network for each pair
+PROBE_TRIALS = {"cpu": 4, "mps": 16, "cuda": 64}
 
 
 @dataclass
@@ -43,58 +29,111 @@ class Training:
     history: list[dict[str, float]] = field(default_factory=list)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
 
-    @property
-    def best(self) -> dict[str, float]:
-        # Reciprocal rank uses every query's position, so it is steadier than top-1.
-        return max(self.history, key=lambda epoch: epoch["validation_mrr"])
+
+def best_of(history: list[dict[str, float]]) -> dict[str, float]:
+    # Reciprocal rank uses every query's position, so it is steadier than top-1.
+    return max(history, key=lambda epoch: epoch["validation_mrr"])
 
 
 class Trainer:
     def __init__(
         self,
-        decoder: Decoder,
+        decoder: BrainDecoder,
         data: TrainingData,
         codes: Codes,
         settings: TrainSettings,
         device: torch.device,
+        only: list[torch.nn.Parameter] | None = None,
     ) -> None:
-        self.data, self.settings, self.device = data, settings, device
-        self.signals, self.pictures = data.signals.to(device), data.pictures.to(device)
+        """`only` those parameters learn, if given. All else then stays as it is, batch norms included."""
+        self.data, self.settings, self.device, self._learns_all = data, settings, device, only is None
+        self.signals, self.pictures, self.people = (
+            part.to(device) for part in (data.signals, data.pictures, data.people)
+        )
         self.codes = Codes(*(part.to(device) for part in codes))
-        objective = Objective(decoder, settings).to(device)
+        objective = Objective(decoder, settings, len(data.signals)).to(device)
         optimiser = torch.optim.AdamW(
-            objective.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
+            only or objective.parameters(),
+            settings.learning_rate,
+            (settings.momentum, 0.999),
+            weight_decay=settings.weight_decay,
+            fused=True,
         )
         self.state = Training(objective, optimiser)
+        self._by_picture = settings.multi_positive or settings.mixup
+        self._galleries = data.galleries
+        if settings.blend == "pixels":  # one picture of each concept, as the authors validate
+            each_pair = settings.attention and settings.protocol != "paired"
+            parts = -(-len(data.galleries[0]) // PIXEL_GALLERY) if each_pair else 1
+            self._galleries = list(data.galleries[0].tensor_split(parts))
 
-    def _batch(self, trials: Tensor) -> tuple[Tensor, Codes, Tensor]:
+    def _mixed_precision(self) -> torch.autocast:
+        wanted = self.settings.blend == "pixels" and self.device.type == "cuda" and has_native_bfloat16(self.device)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=wanted)
+
+    def _batch(self, trials: Tensor, share_codes: bool = False) -> Batch:
         trials = trials.to(self.device)
         pictures = self.pictures[trials]
-        return self.signals.index_select(0, trials), self.codes.take(pictures), pictures
+        rows, columns = pictures.unique(return_inverse=True) if share_codes else (pictures, None)
+        signals = self.signals.index_select(0, trials)
+        return Batch(trials, signals, self.people[trials], pictures, self.codes.take(rows), columns)
+
+    def _shuffled_batches(self) -> list[Tensor]:
+        fitted = self.data.fitted
+        steps = min(-(-len(fitted) // self.settings.batch_size), len(fitted) // 2)
+        if not self._by_picture:
+            return list(fitted[torch.randperm(len(fitted))].tensor_split(steps))
+        shown, picture_of = self.data.pictures[fitted].unique(return_inverse=True)
+        steps = min(steps, len(shown) // 2)
+        step_of = (torch.randperm(len(shown)) % steps)[picture_of]
+        return list(fitted[step_of.argsort(stable=True)].split(step_of.bincount().tolist()))
+
+    def seconds_an_epoch(self) -> float:
+        """From a few trials on a copy, so that nothing is learned."""
+        objective, trials = (
+            copy.deepcopy(self.state.objective).train(),
+            self.data.fitted[: PROBE_TRIALS[self.device.type]],
+        )
+        for _ in range(2):  # the first pass warms up
+            started = time.perf_counter()
+            with self._mixed_precision():
+                loss = objective(self._batch(trials))
+            loss.backward()
+            loss.item()
+        again_for_gradients = 4 / 3
+        return (time.perf_counter() - started) / len(trials) * len(self.data.fitted) * again_for_gradients
 
     def run_epoch(self) -> None:
-        state, fitted = self.state, self.data.fitted
-        epoch = len(state.history) + 1
+        state = self.state
         # Seeding each epoch afresh lets a resumed run continue without any stored generator.
-        torch.manual_seed(int(np.random.SeedSequence([self.settings.seed, epoch]).generate_state(1)[0]))
-        state.objective.train()
-        steps = min(-(-len(fitted) // self.settings.batch_size), len(fitted) // 2)
+        seeds = np.random.SeedSequence([self.settings.seed, len(state.history) + 1])
+        torch.manual_seed(int(seeds.generate_state(1)[0]))
+        state.objective.train(self._learns_all)
         losses = []
-        for trials in fitted[torch.randperm(len(fitted))].tensor_split(steps):
-            loss = state.objective(*self._batch(trials))
+        for trials in self._shuffled_batches():
+            with self._mixed_precision():
+                loss = state.objective(self._batch(trials, self._by_picture))
             state.optimiser.zero_grad()
             loss.backward()
             state.optimiser.step()
             losses.append(loss.detach())
-        state.history.append({"epoch": epoch, "loss": torch.stack(losses).mean().item(), **self._validate()})
-        if state.best["epoch"] == epoch:
+        self.end_epoch({"loss": torch.stack(losses).mean().item()})
+
+    def end_epoch(self, figures: dict[str, float]) -> None:
+        state = self.state
+        state.history.append({"epoch": len(state.history) + 1, **figures, **self._validate()})
+        if best_of(state.history) is state.history[-1]:
             weights = state.objective.decoder.state_dict()
             state.best_weights = {name: value.to("cpu", copy=True) for name, value in weights.items()}
 
     @torch.no_grad()
     def _validate(self) -> dict[str, float]:
-        decoder = self.state.objective.decoder.eval()
-        ranks = [Ranks.of(decoder(*self._batch(gallery)[:2])[0].cpu().numpy()) for gallery in self.data.galleries]
+        decoder, ranks = self.state.objective.decoder.eval(), []
+        for batch in map(self._batch, self._galleries):
+            signals, paired = decoder.align(batch.signals, batch.people), self.settings.protocol == "paired"
+            with self._mixed_precision():
+                cosines = decoder.compare(signals, decoder.gallery(batch.codes), paired)[0]
+            ranks.append(Ranks.of(cosines.float().cpu().numpy()))
         return {
             "validation_top1": float(np.concatenate([gallery.top(1) for gallery in ranks]).mean()),
             "validation_mrr": float(np.concatenate([gallery.reciprocal() for gallery in ranks]).mean()),

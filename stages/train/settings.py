@@ -1,52 +1,192 @@
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from stages.model.wavelets import mother_wavelet
-from stages.settings import Settings, Subjects, one_of
+from stages.model.architecture import BLENDS, BRAINDECODE
+from stages.model.wavelets import PAPER_BANDS, STATIC_FILTERS, mother_wavelet
+from stages.settings import Settings, Subjects, choose, one_of, words
+from stages.train.presets import PRESETS
 
-TRAINED_ON = "epochs "  # then the subject; the prefix of the inputs that a model learns from
-
-# Each preset gives settings for any stage, and they hold for that training run only.
-PRESETS: dict[str, dict[str, dict[str, Any]]] = {
-    "default": {},
-    "full-second": {"preprocess": {"tmin": 0.0, "tmax": 1.0}},
+# The prefixes of the inputs that a model learns from, and of those that it will be tested on.
+TRAINED_ON, TESTED_ON = "epochs ", "test"
+ENCODERS = ("mlp", "tsconv", "atm", "ved", "ved-meg", "ridge")
+PAPER_FUSIONS = ("original", "centre", "saliency", *BLENDS)
+# Which copies of a picture each fusion needs the features of, unless it is the blur pair.
+VIEWS = {"original": "original", "bank": "bank", "uncertainty": "uncertainty"}
+# The parts that validation can choose, and the two values that each is tried with.
+ALTERNATIVES: dict[str, tuple[Any, Any]] = {
+    "regions": ("mean", "each"),
+    "picture-map": ("linear", "adapter"),
+    "encoder": ("mlp", "ved"),
+    "bands": (True, False),
 }
+CALIBRATION = {"adapt", "mean_shift"}
+FEWEST_ADAPTED = 20
 
 
 class TrainSettings(Settings):
     subject: Subjects = Field((), description="Subjects, as 3, 03 or sub-03. By default all that were preprocessed.")
+    preset: Annotated[str, one_of(PRESETS)] = Field("default", description=f"A method: {', '.join(PRESETS)}.")
     loso: bool = Field(False, description="Leave one subject out: train on the others, test on this one.")
-    preset: Annotated[str, one_of(PRESETS)] = Field(
-        "default", description="'full-second' uses the 0 to 1 s window behind published scores."
+    joint: bool = Field(False, description="Train one model on all subjects, with a small layer for each.")
+    adapt: int | None = Field(
+        None,
+        ge=FEWEST_ADAPTED,
+        description="Train jointly on the others, then fit this subject's layer on N of their training pictures.",
+    )
+    protocol: Annotated[str, one_of(["zero-shot", "paired"])] = Field(
+        "zero-shot", description="'paired' is the authors' scheme, in which the candidates leak the answer."
     )
     epochs: PositiveInt = Field(50, description="Passes over the data. The best one on held-out concepts is kept.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seed of the initial weights, batch order and dropout.")
+    ensemble: int = Field(1, ge=1, le=32, description="Average the scores of this many models.")
+    choose: Annotated[tuple[Annotated[str, one_of(ALTERNATIVES)], ...], BeforeValidator(words)] = Field(
+        (), description=f"Parts to try both ways, keeping the better on validation: {', '.join(ALTERNATIVES)}, or none."
+    )
     batch_size: int = Field(256, ge=2, le=4096, description="Pairs per step.")
     learning_rate: float = Field(1e-4, gt=0, description="AdamW's rate.")
+    momentum: float = Field(0.9, ge=0, lt=1, description="AdamW's first beta.")
     weight_decay: float = Field(1e-4, ge=0, description="AdamW's decay.")
+
     bands: bool = Field(True, description="Filter the signal through learnable wavelet bands.")
+    wavelet: str = Field(
+        "morlet",
+        description="'morlet', a continuous PyWavelets name such as mexh, or the authors' exact 'paper' bands.",
+    )
+    static_filter: Annotated[str, one_of(STATIC_FILTERS)] | None = Field(
+        None, description="A fixed filter instead of the bands: low (below 8 Hz), mid or high (above 40 Hz)."
+    )
+    encoder: str = Field("mlp", description=f"The brain encoder: {', '.join(ENCODERS)}, or {BRAINDECODE}MODEL.")
+    dropout: float = Field(0.3, ge=0, lt=1, description="Dropout in the mlp encoder.")
+
     attention: bool = Field(
         True, description="Let the signal blend the blur pair. Without it, the centre copy is used."
     )
-    boundary: bool = Field(True, description="Pull outlying pairs back with the boundary loss.")
-    wavelet: str = Field("morlet", description="The paper's 'morlet', or a continuous PyWavelets name such as mexh.")
-    entropy_weight: float = Field(0.01, ge=0, description="Weight of the band weights' entropy in the loss.")
-    boundary_weight: float = Field(0.01, ge=0, description="Weight of the boundary loss.")
-    confidence: float = Field(0.95, gt=0, lt=1, description="Share of matched pairs inside the boundary.")
+    fusion: Annotated[str, one_of([*PAPER_FUSIONS, "uncertainty", "bank"], center="centre")] = Field(
+        "attention",
+        description=f"What stands for a picture: {', '.join(PAPER_FUSIONS)}, UBP's uncertainty, or the blur bank.",
+    )
+    blend: Annotated[str, one_of(["features", "pixels"])] = Field(
+        "features", description="Fuse cached 'features', or 'pixels' with an image network behind them."
+    )
+    image_network: Annotated[str, one_of(["fine-tuned", "frozen", "small"])] = Field(
+        "fine-tuned",
+        description="For pixels: CLIP 'fine-tuned' or 'frozen', or a 'small' network trained from nothing.",
+    )
+    negatives: int = Field(3, ge=1, description="For pixels: wrong pictures fused with each query in training.")
+    regions: Annotated[str, one_of(["mean", "each"])] = Field(
+        "mean", description="Map the 'mean' of the feature grid, or 'each' region, which keeps position."
+    )
+    picture_map: Annotated[str, one_of(["linear", "adapter", "none"])] = Field(
+        "linear", description="What is learned on the features: 'linear', a two-layer 'adapter', or 'none'."
+    )
     rank: PositiveInt = Field(128, description="Axes kept of the difference between the two copies. 1024 keeps all.")
     width: int = Field(512, ge=2, le=4096, description="Size of the space in which brain and picture meet.")
-    dropout: float = Field(0.3, ge=0, lt=1, description="Dropout in the brain encoder.")
+
+    normalise: Annotated[str, one_of(["picture", "both"])] = Field(
+        "picture", description="Which vectors have unit length in the loss: the 'picture' one or 'both'."
+    )
+    logit_scale: PositiveFloat | None = Field(
+        None, description="A fixed scale of the logits. By default it is learned."
+    )
+    boundary: bool = Field(True, description="Pull outlying pairs back with the boundary loss.")
+    boundary_weight: float = Field(0.01, ge=0, description="Weight of the boundary loss.")
+    confidence: float = Field(0.95, gt=0, lt=1, description="Share of matched pairs inside the boundary.")
+    entropy_weight: float = Field(0.01, ge=0, description="Weight of the band weights' entropy in the loss.")
+    multi_positive: bool = Field(
+        False, description="Put all subjects' responses to a picture in one batch, as matches."
+    )
+    mixup: bool = Field(False, description="Mix each response with another subject's to the same picture.")
+    mean_shift: bool = Field(
+        False, description="With --loso: centre the new subject's vectors, by their unlabelled training responses."
+    )
+
+    @field_validator("choose", mode="before")
+    @classmethod
+    def _none_is_no_part(cls, parts: object) -> list[str]:
+        return [part for part in dict.fromkeys(words(parts)) if part.lower() != "none"]
 
     @field_validator("wavelet")
     @classmethod
     def _wavelet_exists(cls, family: str) -> str:
         try:
-            if family.lower() != "morlet" and mother_wavelet(family.lower()).frequency == 0:
+            if family.lower() not in ("morlet", PAPER_BANDS) and mother_wavelet(family.lower()).frequency == 0:
                 raise ValueError
         except ValueError:
             raise ValueError("choose morlet, or a continuous PyWavelets name: morl, mexh, gaus2, cmor1.5-1.0") from None
         return family.lower()
+
+    @field_validator("encoder")
+    @classmethod
+    def _encoder_exists(cls, name: str) -> str:
+        if name.lower().startswith(BRAINDECODE):
+            return name.lower()
+        return choose(name, [*ENCODERS, f"{BRAINDECODE}MODEL"], {"nice": "tsconv"})
+
+    def _implied(self) -> dict[str, Any]:
+        """So that two ways to ask for one model give one key."""
+        is_ridge = self.encoder == "ridge"
+        unfused = self.fusion == "attention" and (is_ridge or not self.attention)
+        implied: dict[str, Any] = {"fusion": "centre" if unfused else self.fusion}
+        implied["attention"] = implied["fusion"] == "attention"
+        if not implied["attention"]:  # no candidate sees a signal, so there is nothing to leak
+            implied["protocol"] = "zero-shot"
+        if self.static_filter or is_ridge:
+            implied["bands"] = False
+        if self.blend == "pixels" or is_ridge:
+            implied["picture_map"] = "none"
+        return implied | ({"loso": True, "joint": True} if self.adapt else {})
+
+    @model_validator(mode="after")
+    def _parts_fit_together(self) -> Self:
+        self.__dict__.update(self._implied())
+        pixels, ridge = self.blend == "pixels", self.encoder == "ridge"
+        nonlinear = self.picture_map != "linear" or "picture-map" in self.choose
+        across = self.multi_positive or self.mixup
+        conflicts = {
+            "--mean-shift is for a subject that the model has not seen. Add --loso": self.mean_shift and not self.loso,
+            "--multi-positive and --mixup need several subjects. Add --loso or --joint": across and not self.pooled,
+            f"--blend pixels takes --fusion {', '.join(PAPER_FUSIONS)}, and none of --regions each, --choose and "
+            "--mean-shift": pixels
+            and (self.fusion not in PAPER_FUSIONS or self.regions == "each" or self.choose or self.mean_shift),
+            "--multi-positive and --mixup do not go with pixels, the paired protocol or --fusion uncertainty": across
+            and (pixels or self.protocol == "paired" or self.fusion == "uncertainty"),
+            f"--fusion {self.fusion} on cached features needs --picture-map linear": self.fusion in BLENDS
+            and nonlinear
+            and not pixels,
+            "Ridge regression has a closed form, so it takes --fusion centre, saliency or original, and none of "
+            "--blend pixels, --joint, --adapt, --choose, --ensemble, --multi-positive and --mixup": ridge
+            and (
+                self.fusion not in PAPER_FUSIONS[:3]
+                or pixels
+                or self.joint
+                or self.choose
+                or self.ensemble > 1
+                or across
+            ),
+            "--image-network is for --blend pixels, as in --preset paper": self.image_network != "fine-tuned"
+            and not pixels,
+        }
+        if conflict := next((message for message, clash in conflicts.items() if clash), None):
+            raise ValueError(conflict)
+        return self
+
+    @property
+    def pooled(self) -> bool:
+        return self.loso or self.joint
+
+    @property
+    def views(self) -> str:
+        return VIEWS.get(self.fusion, "pair")
+
+    @property
+    def calibrated(self) -> bool:
+        return bool(self.adapt or self.mean_shift)
+
+    @property
+    def scored_as(self) -> str:
+        """A leak outweighs a calibration."""
+        return "calibrated" if self.calibrated and self.protocol != "paired" else self.protocol
 
     def in_key(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"subject"})

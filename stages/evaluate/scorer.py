@@ -1,0 +1,54 @@
+"""Scores any signals against any of a model's pictures."""
+
+import logging
+import time
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from stages.features.artifact import picture_rows
+from stages.hardware import pick_device
+from stages.model.brain import BrainDecoder
+from stages.model.codes import Codes
+from stages.parallel import duration, progress
+from stages.train.artifact import load_ensemble
+from stages.train.data import code_pictures
+from stages.workspace.artifact import Artifact
+
+log = logging.getLogger("caia")
+
+WORTH_A_WARNING = 60  # seconds
+
+
+class Scorer:
+    def __init__(self, model: Artifact, model_inputs: Mapping[str, Artifact]) -> None:
+        self.pictures, self._members = picture_rows(model_inputs), load_ensemble(model)
+        self.paired = model.manifest.settings["protocol"] == "paired"
+        # Cached models take a moment anywhere, and the processor gives the same digits everywhere.
+        self._device = pick_device("auto" if model.manifest.settings["blend"] == "pixels" else "cpu")
+
+    def _of_member(self, decoder: BrainDecoder, signals: Tensor, rows: np.ndarray) -> Tensor:
+        codes = Codes(*(part.to(self._device) for part in code_pictures(decoder.coder, self.pictures, rows)))
+        gallery = decoder.to(self._device).gallery(codes)
+        if self.paired:
+            return decoder.compare(decoder.align(signals), gallery, paired=True)[0]
+        scores, started = [], time.perf_counter()
+        with progress("scoring", len(signals), "query") as bar:
+            for signal in signals:  # one at a time, so that not even rounding can depend on the others
+                scores.append(decoder.compare(decoder.align(signal[None].clone()), gallery)[0].cpu())
+                if len(scores) == 1 and (seconds := (time.perf_counter() - started) * len(signals)) > WORTH_A_WARNING:
+                    log.info("expected time: %s", duration(seconds))
+                bar.update()
+        return torch.cat(scores)
+
+    @torch.no_grad()
+    def scores(self, signals: np.ndarray, images: Sequence[str] | np.ndarray) -> np.ndarray:
+        """(queries, candidates). Under the paired protocol, candidate j is fused with query j."""
+        rows, copy_of = self.pictures.rows_of(images), np.arange(len(images))
+        if not self.paired:  # copies of one picture are scored once, so that they tie exactly
+            rows, copy_of = np.unique(rows, return_inverse=True)
+        queries = torch.from_numpy(np.ascontiguousarray(signals, np.float32)).to(self._device)
+        scores = torch.stack([self._of_member(member, queries, rows).cpu() for member in self._members])
+        return scores.mean(0).numpy()[:, copy_of]

@@ -1,0 +1,30 @@
+"""All that it takes to build a decoder anew. The training settings of the same names say what each part means."""
+
+from dataclasses import dataclass
+
+BLENDS = ("attention", "linear", "mask")  # the fusions that mix the two blurred copies
+BRAINDECODE = "braindecode:"
+
+
+@dataclass(frozen=True)
+class Architecture:
+    channels: int
+    samples: int
+    rate: float
+    feature_width: int
+    feature_regions: int = 16
+    views: int = 2
+    people: int = 0  # those with a layer of their own
+    bands: bool = True
+    wavelet: str = "morlet"
+    static_filter: str | None = None
+    encoder: str = "mlp"
+    dropout: float = 0.3
+    blend: str = "features"
+    image_network: str = "fine-tuned"
+    fusion: str = "attention"
+    regions: str = "mean"
+    picture_map: str = "linear"
+    rank: int = 128
+    width: int = 512
+    logit_scale: float | None = None

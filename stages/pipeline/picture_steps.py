@@ -1,0 +1,62 @@
+"""The steps from pictures to features. They depend on the set of picture contents, not on names or folders."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from stages.features.backbones import BACKBONES
+from stages.features.settings import FeatureSettings
+from stages.pipeline.choices import Choices
+from stages.pipeline.lazy import build_with
+from stages.pipeline.sources import Sources
+from stages.saliency.backends import U2NET
+from stages.saliency.settings import SaliencySettings
+from stages.weights.published import Published
+from stages.workspace.artifact import Job, Step
+from stages.workspace.digests import digest_of_value
+
+
+class PictureSteps:
+    def __init__(self, sources: Sources, choices: Choices, viewers: Sequence[str], fit: str, device: str) -> None:
+        self._sources, self._choices, self._viewers, self._fit, self._device = sources, choices, viewers, fit, device
+
+    @cached_property
+    def pictures(self) -> Step:
+        digests = self._sources.pictures(self._viewers)
+        step = Step("pictures", 1, lambda _: {"pictures": len(digests)}, sources=digests)
+        self._sources.seen.pictures = step.key
+        return step
+
+    @cached_property
+    def _content(self) -> dict[str, str]:
+        return {"pictures": digest_of_value(sorted(set(self.pictures.sources.values())))}
+
+    def _files(self) -> dict[str, str]:
+        """The path of each picture, by the digest of its content."""
+        digests = self.pictures.sources
+        return {digests[image]: path for image, path in self._sources.picture_files(self._viewers).items()}
+
+    def weights_digest(self, published: Published, local: Path | None) -> str:
+        return self._sources.weights(local, self._choices.portable(local), published) if local else published.digest
+
+    def saliency(self, settings: SaliencySettings) -> Step:
+        weights = self.weights_digest(U2NET, settings.weights) if settings.needs_weights else None
+
+        def build(job: Job) -> dict[str, Any]:
+            arguments = self._files(), settings, self._fit, weights, self._device
+            return build_with("saliency.build:build_saliency", job, *arguments)
+
+        sources = self._content | ({"weights": weights} if weights else {})
+        return Step("saliency", 1, build, settings=settings.in_key() | {"fit": self._fit}, sources=sources)
+
+    def features(self, settings: FeatureSettings, saliency: SaliencySettings) -> Step:
+        weights = self.weights_digest(BACKBONES[settings.backbone], settings.weights)
+        return Step(
+            "features",
+            1,
+            lambda job: build_with("features.build:build_features", job, settings, weights, self._device),
+            settings=settings.in_key(),
+            inputs={"saliency": self.saliency(saliency)},
+            sources={"weights": weights},
+        )

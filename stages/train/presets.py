@@ -1,0 +1,61 @@
+"""Each preset gives settings for any stage, and they hold for that training run only."""
+
+from typing import Any
+
+Values = dict[str, Any]
+
+# Published scores use a whole second. Files that end sooner give what they have.
+FULL_SECOND = {"tmin": 0.0, "tmax": 1.0, "or_shorter": True}
+ALL_CHANNELS = {"channels": ["all"]}
+FINAL_EMBEDDING = {"layer": "final"}
+PLAIN = {"bands": False, "boundary": False}
+BASELINE = PLAIN | {"fusion": "original", "picture_map": "none"}
+
+# 'STAGE on meg' and 'STAGE loso' add to a stage's settings in that case.
+PRESETS: dict[str, dict[str, Values]] = {
+    "default": {},
+    "full-second": {"preprocess": FULL_SECOND},
+    "paper": {
+        "preprocess": FULL_SECOND,
+        "preprocess on meg": ALL_CHANNELS,
+        "train": {"blend": "pixels", "wavelet": "paper", "normalise": "both", "batch_size": 128},
+        "train on meg": {"learning_rate": 5e-5, "boundary_weight": 0.005},
+        "train loso": {"learning_rate": 1e-5},
+    },
+    "ubp": {
+        "preprocess": FULL_SECOND,
+        "preprocess on meg": ALL_CHANNELS,
+        "features": FINAL_EMBEDDING,
+        "train": BASELINE | {"fusion": "uncertainty", "batch_size": 1024},
+        "train loso": {"learning_rate": 1e-5},
+    },
+    "nice": {
+        "preprocess": FULL_SECOND | ALL_CHANNELS,
+        "features": FINAL_EMBEDDING,
+        "train": BASELINE
+        | {"encoder": "tsconv", "normalise": "both", "logit_scale": 1 / 0.07, "batch_size": 1000, "epochs": 200}
+        | {"learning_rate": 2e-4, "momentum": 0.5, "weight_decay": 0},
+    },
+    "atm": {
+        "preprocess": FULL_SECOND | ALL_CHANNELS,
+        "features": FINAL_EMBEDDING,
+        "train": BASELINE
+        | {"encoder": "atm", "batch_size": 64, "epochs": 40, "learning_rate": 3e-4, "weight_decay": 0.01},
+    },
+    "ridge": {"train": {"encoder": "ridge"}},
+    "best": {
+        "preprocess": FULL_SECOND | ALL_CHANNELS,
+        "features": {"layer": "several", "grid": 2},
+        "train": PLAIN
+        | {"encoder": "ved", "fusion": "bank", "logit_scale": 1, "choose": ["regions", "picture-map"], "ensemble": 3}
+        | {"batch_size": 1024, "epochs": 150, "learning_rate": 1e-3, "weight_decay": 0.01},
+        "train on meg": {"encoder": "ved-meg", "epochs": 100},
+        "train loso": {"epochs": 50, "multi_positive": True, "mixup": True, "mean_shift": True},
+    },
+}
+
+
+def preset_values(preset: str, stage: str, meg: bool, loso: bool) -> Values:
+    sections = PRESETS[preset]
+    names = [stage, *[f"{stage} on meg"] * meg, *[f"{stage} loso"] * loso]
+    return {name: value for section in names for name, value in sections.get(section, {}).items()}
