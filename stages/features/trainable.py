@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import open_clip
-import torch
 from open_clip.modified_resnet import ModifiedResNet
 from torch import Tensor, nn
 
