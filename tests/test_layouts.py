@@ -81,3 +81,13 @@ def test_with_nothing_to_do_no_recording_is_opened(empty, simulated, dataset, la
         printed, log = process.communicate()
     assert "up to date" in printed
     assert not {"mne", "pandas", "torch"} & {line.split("|")[-1].strip() for line in log.splitlines()}
+
+
+@pytest.mark.parametrize(("dataset", "layout"), [("things-eeg", "raw"), ("things-meg", "authors")])
+def test_epochs_too_large_for_memory_are_summed_on_disk_to_the_same_files(
+    empty, simulated, monkeypatch, dataset, layout
+):
+    command = ("preprocess", dataset, "--source", simulated(layout, dataset))
+    expected = manifest(empty.made(*command))["files"]
+    monkeypatch.setattr("stages.datasets.stored.MOST_IN_MEMORY", 0)
+    assert manifest(empty.made(*command, "--workspace other"))["files"] == expected

@@ -1,13 +1,16 @@
 """Arrays that are read from their files a part at a time."""
 
 import math
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from stages.errors import CaiaError
+
+MOST_IN_MEMORY = 1_200_000_000  # bytes
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class StoredArray:
         self.fill(b"", np.dtype("f8"), (0,), "C")
 
     @classmethod
-    def at(cls, path: Path, offset: int, dtype: np.dtype, shape: tuple[int, ...], order: str = "C") -> "StoredArray":
+    def at(cls, path: Path, offset: int, dtype: np.dtype, shape: tuple[int, ...], order: str = "C") -> Self:
         length = math.prod(shape) * dtype.itemsize
         if path.stat().st_size < offset + length:
             raise CaiaError(f"{path} ends too early, as an interrupted download does. Download or copy it again.")
@@ -35,7 +38,7 @@ class StoredArray:
 
     def fill(
         self, content: Any, dtype: np.dtype, shape: tuple[int, ...], order: str, axes: tuple[int, ...] | None = None
-    ) -> "StoredArray":
+    ) -> Self:
         """`axes` reorders an array that was stored as it lay in memory."""
         self._axes = tuple(range(len(shape))) if axes is None else tuple(axes)
         if sorted(self._axes) != list(range(len(shape))) or not all(type(length) is int for length in shape):
@@ -62,6 +65,30 @@ class StoredArray:
             whole = np.frombuffer(content, self.dtype).reshape(shape, order=self._order)
         part = np.asarray(whole.transpose(self._axes)[index])
         return part.copy() if np.may_share_memory(part, whole) else part
+
+
+class ScratchArray(StoredArray):
+    """One of our own, which can be written."""
+
+    def __setitem__(self, index: Any, values: np.ndarray) -> None:
+        np.memmap(self._content.path, self.dtype, "r+", shape=self.shape)[index] = values
+
+    def first(self, rows: int) -> "ScratchArray":
+        return self.at(self._content.path, 0, self.dtype, (rows, *self.shape[1:]))
+
+
+Rows = np.ndarray | ScratchArray
+
+
+def zeros(shape: tuple[int, ...], scratch: Path) -> Rows:
+    """In float32, and in a file if they would take much memory."""
+    if (length := 4 * math.prod(shape)) <= MOST_IN_MEMORY:
+        return np.zeros(shape, np.float32)
+    path = scratch / uuid.uuid4().hex
+    with path.open("wb") as file:  # written out, because a full disk under a mapped hole would kill the process
+        for start in range(0, length, 1 << 24):
+            file.write(bytes(min(1 << 24, length - start)))
+    return ScratchArray.at(path, 0, np.dtype(np.float32), shape)
 
 
 def read_epochs_of(

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from stages.datasets.stored import Rows, zeros
 from stages.datasets.trials import SPLITS, Split
 from stages.dsp.whitening import shrunk_covariances, whitener
 from stages.errors import CaiaError
@@ -19,7 +21,7 @@ HALVED_PICTURES = 1000  # enough for a steady reliability, at little memory
 class Average:
     """One split's sums. A few pictures' every other showing is summed apart, to measure reliability."""
 
-    def __init__(self, cutters: Sequence[Cutter], channels: int, limit: int | None) -> None:
+    def __init__(self, cutters: Sequence[Cutter], channels: int, limit: int | None, scratch: Path) -> None:
         first = cutters[0].trials
         shown = np.concatenate([cutter.trials.images for cutter in cutters])
         self.images, earliest, rows = np.unique(shown, return_index=True, return_inverse=True)
@@ -37,14 +39,19 @@ class Average:
         rows = np.where(apart, len(self.images) + np.searchsorted(self._halved, rows), rows)
         ends = np.cumsum([len(cutter.trials.images) for cutter in cutters])
         self.rows = dict(zip(cutters, np.split(np.where(taken, rows, -1), ends[:-1]), strict=True))
-        self.sums = np.zeros((len(self.images) + len(self._halved), channels, len(cutters[0].times)), np.float32)
+        self.sums = zeros((len(self.images) + len(self._halved), channels, len(cutters[0].times)), scratch)
 
     def finish(self) -> None:
-        self.epochs, odd = self.sums[: len(self.images)], self.sums[len(self.images) :]
+        self.epochs = (
+            self.sums[: len(self.images)] if isinstance(self.sums, np.ndarray) else self.sums.first(len(self.images))
+        )
+        odd = self.sums[len(self.images) :]
         counts = self.repetitions[self._halved, None, None].astype(np.float32)
         self.halves = self.epochs[self._halved] / np.ceil(counts / 2), odd / np.floor(counts / 2)
         self.epochs[self._halved] += odd
-        self.epochs /= self.repetitions[:, None, None].astype(np.float32)
+        for start in range(0, len(self.images), ROWS_PER_PRODUCT):
+            part = slice(start, start + ROWS_PER_PRODUCT)
+            self.epochs[part] /= self.repetitions[part, None, None].astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -54,12 +61,10 @@ class Averaged:
 
 
 class _Pass:
-    def __init__(self, inputs: Sequence[str], advance: Callable[[int], object]) -> None:
-        self._inputs, self._advance = inputs, advance
+    def __init__(self, inputs: Sequence[str], advance: Callable[[int], object], scratch: Path) -> None:
+        self._inputs, self._advance, self._scratch = inputs, advance, scratch
 
-    def add(
-        self, cutter: Cutter, sums: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None
-    ) -> np.ndarray:
+    def add(self, cutter: Cutter, sums: Rows, targets: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         """Add each trial to its row of `sums` (-1 for none). Returns the weighted sum of their noise covariances."""
         trials = cutter.trials
 
@@ -85,14 +90,14 @@ class _Pass:
             self._advance(len(block))
         return covariance
 
-    def sum_day(self, cutters: Sequence[Cutter], total: Average) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def sum_day(self, cutters: Sequence[Cutter], total: Average) -> tuple[np.ndarray, Rows, np.ndarray]:
         """The rows of `total` that these trials go to, their unwhitened sums, and their mean covariance."""
         rows = np.concatenate([total.rows[cutter] for cutter in cutters])
         shown = np.unique(rows[rows >= 0])
         images = np.concatenate([cutter.trials.images for cutter in cutters])
         _, image_of, showings = np.unique(images, return_inverse=True, return_counts=True)
         weights = 1 / (showings[image_of] * len(showings))  # every image counts equally
-        sums = np.zeros((len(shown), len(self._inputs), total.sums.shape[2]), np.float32)
+        sums = zeros((len(shown), len(self._inputs), total.sums.shape[2]), self._scratch)
         covariance, start = np.zeros((len(self._inputs),) * 2), 0
         for cutter in cutters:
             mine = total.rows[cutter]
@@ -108,14 +113,15 @@ def average(
     inputs: Sequence[str],
     limits: dict[Split, int | None],
     advance: Callable[[int], object],
+    scratch: Path,
 ) -> Averaged:
     """The cutters give the `inputs`, which a whitener turns into the `channels`.
 
     A day's whitener comes from its own training trials, or from all other days' if it has none.
     """
     of_split = {split: [cutter for cutter in cutters if cutter.trials.split == split] for split in SPLITS}
-    totals = {split: Average(of_split[split], len(channels), limits[split]) for split in SPLITS}
-    reading, covariances = _Pass(inputs, advance), {}
+    totals = {split: Average(of_split[split], len(channels), limits[split], scratch) for split in SPLITS}
+    reading, covariances = _Pass(inputs, advance, scratch), {}
     whiteners: dict[int, np.ndarray] = {}
     for split, total in totals.items():
         for day in sorted({cutter.trials.recording.day for cutter in of_split[split]}):

@@ -13,7 +13,7 @@ from stages.datasets.trials import SPLITS, Cut, Recording, Source, Split, Trials
 from stages.errors import CaiaError
 from stages.parallel import progress
 from stages.preprocess import quality
-from stages.preprocess.averaging import average
+from stages.preprocess.averaging import Averaged, average
 from stages.preprocess.cleaning import cleaner
 from stages.preprocess.cutting import Cutter, cutter_for
 from stages.preprocess.mixing import bad_channels
@@ -63,6 +63,21 @@ def _cutters(
     return files, cutters
 
 
+def _write(out: Path, averaged: Averaged, channels: list[str], inputs: list[str], times: np.ndarray) -> None:
+    write_arrays(out, channel=channels, time=times)
+    if averaged.whiteners:
+        days, matrices = zip(*averaged.whiteners.items(), strict=True)
+        write_arrays(out, whitener=np.stack(matrices), whitener_channel=inputs, whitener_day=days)
+    for split, total in averaged.splits.items():
+        arrays = {
+            "epochs": total.epochs,
+            "image": total.images,
+            "concept": total.concepts,
+            "repetitions": total.repetitions,
+        }
+        write_arrays(out, **{f"{split}_{name}": array for name, array in arrays.items()})
+
+
 def build_epochs(
     job: Job, source: Source, subject: str, settings: PreprocessSettings, simulated: bool
 ) -> dict[str, Any]:
@@ -82,21 +97,10 @@ def build_epochs(
         screened = screen(shown, span, settings)
         files, cutters = _cutters(screened, inputs, span, settings, whitening != "none", Path(scratch))
         with progress(subject, sum(len(trials.places) for trials in files), "trial") as bar:
-            averaged = average(cutters, channels, inputs, limits, bar.update)
+            averaged = average(cutters, channels, inputs, limits, bar.update, Path(scratch))
+        times = np.round(cutters[0].times, 9) + 0.0
+        _write(job.out, averaged, channels, inputs, times)
 
-    times = np.round(cutters[0].times, 9) + 0.0
-    write_arrays(job.out, channel=channels, time=times)
-    if averaged.whiteners:
-        days, matrices = zip(*averaged.whiteners.items(), strict=True)
-        write_arrays(job.out, whitener=np.stack(matrices), whitener_channel=inputs, whitener_day=days)
-    for split, total in averaged.splits.items():
-        arrays = {
-            "epochs": total.epochs,
-            "image": total.images,
-            "concept": total.concepts,
-            "repetitions": total.repetitions,
-        }
-        write_arrays(job.out, **{f"{split}_{name}": array for name, array in arrays.items()})
     bad = list(dict.fromkeys(name for recording in recordings for name in bad_channels([recording], settings)))
     checks = quality.summary(files, averaged, inputs, times) | {"bad_channels": bad}
     write_json(job.out / QUALITY, checks)

@@ -40,12 +40,14 @@ def create_array(folder: Path, name: str, rows: int, layout: Layout, chunk_rows:
     )
 
 
-def write_arrays(folder: Path, **arrays: np.ndarray | Sequence[Any]) -> None:
+def write_arrays(folder: Path, **arrays: Any) -> None:
+    """Lists, arrays, or anything with a shape and a type that can be sliced."""
     for name, values in arrays.items():
-        array = np.asarray(values)
-        chunk_rows = max(1, min(len(array), CHUNK_BYTES // max(1, array[:1].nbytes)))
-        stored = create_array(folder, name, len(array), Layout(array.shape[1:], array.dtype), chunk_rows)
-        for start in range(0, len(array), chunk_rows):  # one chunk at a time bounds memory
+        array = values if hasattr(values, "shape") else np.asarray(values)
+        rows = array.shape[0]
+        chunk_rows = max(1, min(rows, CHUNK_BYTES // max(1, array[:1].nbytes)))
+        stored = create_array(folder, name, rows, Layout(array.shape[1:], array.dtype), chunk_rows)
+        for start in range(0, rows, chunk_rows):  # one chunk at a time bounds memory
             stored[start : start + chunk_rows] = array[start : start + chunk_rows]
 
 
