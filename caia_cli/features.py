@@ -20,7 +20,7 @@ def features(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
-    """Run CLIP once on every blurred copy, for all subjects to share.
+    """Run a frozen image network once on every copy of each picture, for all subjects to share.
 
     Example: caia features --layer stage3
     """
@@ -30,7 +30,8 @@ def features(
         choices.choose("features", options)
         plan = Plan(workspace, choices, device.value)
         step = plan.features
-        note_choices(saliency=plan.saliency_settings)
+        if step.inputs:
+            note_choices(saliency=plan.saliency_settings)
         (made,) = plan.carry_out([step])
         columns = {
             "pictures": made.info["pictures"],

@@ -1,5 +1,7 @@
 """The published image networks, each pinned to exact weights."""
 
+from dataclasses import dataclass
+
 from stages.weights.published import Published
 
 CLIP_RN50 = "RN50-quickgelu"
@@ -13,3 +15,21 @@ BACKBONES = {
         "cf052229dbee4a4222a72ace079b483b",
     ),
 }
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """What planning needs to know of a network, without torch."""
+
+    name: str
+    size: int  # pixels a side of its input
+    widths: dict[str, int]  # of each layer in order, ending with 'final'
+    published: Published
+
+
+RN50 = Backbone(
+    CLIP_RN50,
+    224,
+    {"stage1": 256, "stage2": 512, "stage3": 1024, "stage4": 2048, "final": 1024},
+    BACKBONES[CLIP_RN50],
+)

@@ -1,66 +1,53 @@
 """Writes the features artifact."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
-import torch
 
 from stages.errors import CaiaError
-from stages.features.backbones import BACKBONES
-from stages.features.resnet import RegionFeatures
+from stages.features.backbones import Backbone
+from stages.features.loading import load_backbone
+from stages.features.regions import extract
 from stages.features.settings import FeatureSettings
-from stages.features.trainable import trainable_clip
-from stages.hardware import has_native_bfloat16, pick_device
-from stages.workspace.arrays import Layout, open_array, read_rows, row_numbers
+from stages.features.views import from_files, stored_pairs
+from stages.workspace.arrays import Layout
 from stages.workspace.artifact import Job
-from stages.workspace.rows import IDS, fill_rows
-
-log = logging.getLogger("caia")
+from stages.workspace.rows import fill_rows, only_copies
 
 
-# In bfloat16 these drift to a cosine of 0.99 from float32 on photographs; earlier layers keep 0.9999.
-FLOAT32_LAYERS = ("stage4", "final")
-
-
-def _batch_size(device: torch.device) -> int:
-    """Small batches keep a processor's activations in its cache; an accelerator wants many."""
-    return 2 * max(2, torch.get_num_threads()) if device.type == "cpu" else 64
-
-
-def extract(network: RegionFeatures, pictures: np.ndarray, device: torch.device) -> np.ndarray:
-    batches = torch.from_numpy(pictures).split(_batch_size(device))
-    return torch.cat([network(batch.to(device)) for batch in batches]).half().cpu().numpy()
-
-
-def build_features(job: Job, settings: FeatureSettings, weights_digest: str, device_name: str) -> dict[str, Any]:
-    saliency = job.inputs["saliency"]
-    device = pick_device(device_name)
-    may_round = settings.precision == "auto" and settings.layer not in FLOAT32_LAYERS
-    precision = "bfloat16" if may_round and has_native_bfloat16(device) else "float32"
-    log.info("running %s to %s in %s on %s", settings.backbone, settings.layer, precision, device)
-    weights = settings.weights or BACKBONES[settings.backbone].download()
-    tower = trainable_clip(weights)
-    network = RegionFeatures(tower, settings.layer, settings.grid, getattr(torch, precision)).to(device)
-    row_of, pairs = row_numbers(saliency.path, IDS), open_array(saliency.path, "pair")
+def build_features(
+    job: Job,
+    settings: FeatureSettings,
+    backbone: Backbone,
+    weights_digest: str,
+    files: Mapping[str, str],
+    fit: str,
+    rows: slice,
+    device_name: str,
+) -> dict[str, Any]:
+    saliency = job.inputs.get("saliency")
+    views = stored_pairs(saliency) if saliency else from_files(settings.views, files, fit, backbone.size)
+    ids, recipe = views.ids[rows], settings.in_key() | views.recipe | {"weights": weights_digest}
+    # Shards may come from other hardware. If they hold every row, their precision stands and nothing need run.
+    held = (name for name in ("float32", "bfloat16") if only_copies(job, ids, recipe | {"precision": name}))
+    precision, device = next(held, None), "none"
+    if precision is None:
+        network = load_backbone(backbone, settings, device_name)
+        precision, device = network.precision, network.scaling.device.type
 
     def compute(pictures: Sequence[str]) -> dict[str, np.ndarray]:
-        copies = read_rows(pairs, [row_of[picture] for picture in pictures])
-        features = network_thread.submit(extract, network, copies.reshape(-1, *copies.shape[2:]), device).result()
+        features = network_thread.submit(extract, network, views.read(pictures), settings.grid).result()
         if not np.isfinite(features).all():
-            raise CaiaError(f"{weights} gives features that are not finite. Use the published weights.")
-        return {"features": features.reshape(len(pictures), 2, *network.shape)}
+            raise CaiaError(
+                f"{settings.weights or backbone.name} gives features that are not finite in 16 bits. "
+                "Use other weights or another --layer."
+            )
+        return {"features": features}
 
-    recipe = settings.in_key() | {
-        "precision": precision,
-        "weights": weights_digest,
-        "saliency": saliency.info["recipe"],
-        "saliency_version": saliency.manifest.stage_version,
-    }
+    layout = Layout((views.count, settings.grid**2, sum(backbone.widths[name] for name in settings.layer)), "f2")
     # One thread feeds the network while two others decode its next block and store its last.
     with ThreadPoolExecutor(1) as network_thread:
-        layouts = {"features": Layout((2, *network.shape), "f2")}
-        info = fill_rows(job, list(row_of), layouts, compute, recipe, threads=2)
-    return info | {"precision": precision, "device": device.type}
+        info = fill_rows(job, ids, {"features": layout}, compute, recipe | {"precision": precision}, threads=2)
+    return info | {"precision": precision, "device": device}

@@ -1,33 +1,42 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
-from stages.features.backbones import BACKBONES
-from stages.settings import Settings, one_of
+from stages.features.backbones import BACKBONES, CLIP_RN50, Backbone
+from stages.features.layers import FINAL, layers_of
+from stages.settings import Settings, one_of, words
 
-LAYERS = ("stage1", "stage2", "stage3", "stage4", "final")
-LAYER_ALIASES = {f"{prefix}{number}": f"stage{number}" for number in "1234" for prefix in ("", "layer")}
+# The blur kernels of each set of views that is made straight from the picture files. 1 is no blur.
+KERNELS = {"original": (1,), "uncertainty": (45, 51), "bank": (1, *range(3, 64, 6))}
 
 
 class FeatureSettings(Settings):
-    backbone: Annotated[str, one_of(BACKBONES, rn50="RN50-quickgelu")] = Field(
-        "RN50-quickgelu", description="The frozen OpenCLIP image network."
+    backbone: Annotated[str, one_of(BACKBONES, rn50=CLIP_RN50)] = Field(
+        CLIP_RN50, description="The frozen OpenCLIP image network."
     )
-    layer: Annotated[str, one_of(LAYERS, **LAYER_ALIASES)] = Field(
-        "stage3", description="Layer to keep: stage1 to stage4, or the final embedding."
+    layer: Annotated[tuple[str, ...], BeforeValidator(lambda names: [name.lower() for name in words(names)])] = Field(
+        ("middle",),
+        min_length=1,
+        description="Layers to keep: 'middle', 'several', the 'final' embedding, or any such as stage2 or block6.",
     )
-    views: Annotated[str, one_of(["pair", "original", "uncertainty", "bank"])] = Field(
+    views: Annotated[str, one_of(["pair", *KERNELS])] = Field(
         "pair",
         description="Copies of each picture: the blur 'pair', the 'original', UBP's 'uncertainty' or the 'bank'.",
     )
-    grid: int = Field(4, ge=1, le=7, description="Pool the layer to this many regions a side.")
+    grid: int = Field(4, ge=1, le=7, description="Pool each layer to this many regions a side.")
     precision: Annotated[str, one_of(["auto", "float32"])] = Field(
-        "auto", description="'auto' uses bfloat16 up to stage3 where the processor has it; 'float32' never does."
+        "auto", description="'auto' uses bfloat16 where it is fast and accurate; 'float32' never does."
     )
     weights: Path | None = Field(
-        None, description="A local OpenCLIP weights file (.safetensors or .bin), instead of the download."
+        None, description="A local weights file (.safetensors or .bin), instead of the download."
     )
 
+    def resolved(self, backbone: Backbone) -> Self:
+        """The same settings in their one spelling."""
+        layers = layers_of(backbone, self.layer)
+        grid = 1 if layers == (FINAL,) else self.grid
+        return self.model_copy(update={"backbone": backbone.name, "layer": layers, "grid": grid})
+
     def in_key(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"weights"})
+        return self.model_dump(mode="json", exclude={"weights"}) | {"layer": " ".join(self.layer)}

@@ -1,11 +1,12 @@
 """The steps from pictures to features. They depend on the set of picture contents, not on names or folders."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from stages.features.backbones import BACKBONES
+from stages.features.backbones import RN50
 from stages.features.settings import FeatureSettings
 from stages.pipeline.choices import Choices
 from stages.pipeline.lazy import build_with
@@ -50,13 +51,27 @@ class PictureSteps:
         sources = self._content | ({"weights": weights} if weights else {})
         return Step("saliency", 1, build, settings=settings.in_key() | {"fit": self._fit}, sources=sources)
 
-    def features(self, settings: FeatureSettings, saliency: SaliencySettings) -> Step:
-        weights = self.weights_digest(BACKBONES[settings.backbone], settings.weights)
-        return Step(
-            "features",
-            1,
-            lambda job: build_with("features.build:build_features", job, settings, weights, self._device),
-            settings=settings.in_key(),
-            inputs={"saliency": self.saliency(saliency)},
-            sources={"weights": weights},
-        )
+    def features(self, settings: FeatureSettings, saliency: SaliencySettings, rows: slice = slice(None)) -> Step:
+        backbone = RN50
+        settings, weights = settings.resolved(backbone), self.weights_digest(backbone.published, settings.weights)
+        from_pairs = settings.views == "pair"
+
+        def build(job: Job) -> dict[str, Any]:
+            files = {} if from_pairs else self._files()
+            arguments = settings, backbone, weights, files, self._fit, rows, self._device
+            return build_with("features.build:build_features", job, *arguments)
+
+        step = partial(Step, "features", 1, build)
+        if from_pairs:
+            inputs = {"saliency": self.saliency(saliency)}
+            return step(settings=settings.in_key(), inputs=inputs, sources={"weights": weights})
+        return step(settings=settings.in_key() | {"fit": self._fit}, sources=self._content | {"weights": weights})
+
+    def feature_shards(self, settings: FeatureSettings, saliency: SaliencySettings, count: int) -> list[Step]:
+        """At most `count` steps that share out the rows. Once they are built, the features step only copies."""
+        from stages.workspace.rows import shards  # Zarr is slow to import
+
+        return [
+            replace(self.features(settings, saliency, rows), label=f"rows {rows.start + 1}-{rows.stop}")
+            for rows in shards(len(set(self.pictures.sources.values())), count)
+        ]

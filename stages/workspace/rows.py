@@ -8,7 +8,7 @@ import numpy as np
 
 from stages.parallel import progress, threaded
 from stages.workspace.arrays import Layout, create_array, open_array, read_rows, row_numbers, write_arrays
-from stages.workspace.artifact import Job
+from stages.workspace.artifact import Artifact, Job
 from stages.workspace.files import read_json, write_json
 from stages.workspace.store import SCRATCH
 
@@ -16,6 +16,21 @@ log = logging.getLogger("caia")
 
 IDS = "picture"
 BLOCK = 32
+
+
+def _donors(job: Job, recipe: Mapping[str, Any]) -> list[Artifact]:
+    return job.siblings(lambda manifest: manifest.info.get("recipe") == recipe)
+
+
+def only_copies(job: Job, ids: Sequence[str], recipe: Mapping[str, Any]) -> bool:
+    """Whether `fill_rows` would find every row in other artifacts."""
+    return not set(ids).difference(*(row_numbers(donor.path, IDS) for donor in _donors(job, recipe)))
+
+
+def shards(rows: int, count: int) -> list[slice]:
+    """At most `count` runs of whole blocks. A row then shares its batch with the same others, and rounds the same."""
+    blocks = np.array_split(np.arange(0, rows, BLOCK), count)
+    return [slice(int(starts[0]), min(rows, int(starts[-1]) + BLOCK)) for starts in blocks if len(starts)]
 
 
 def fill_rows(
@@ -41,7 +56,7 @@ def fill_rows(
     arrays = {name: open_array(job.out, name, writable=True) for name in layouts}
     donors = [
         (row_numbers(donor.path, IDS), {name: open_array(donor.path, name) for name in layouts})
-        for donor in job.siblings(lambda manifest: manifest.info.get("recipe") == recipe)
+        for donor in _donors(job, recipe)
     ]
 
     def fill(start: int) -> tuple[int, int]:
