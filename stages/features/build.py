@@ -34,7 +34,7 @@ def build_features(
     held = (name for name in ("float32", "bfloat16") if only_copies(job, ids, recipe | {"precision": name}))
     precision, device = next(held, None), "none"
     if precision is None:
-        network = load_backbone(backbone, settings, device_name)
+        network = load_backbone(backbone, settings, views, device_name)
         precision, device = network.precision, network.scaling.device.type
 
     def compute(pictures: Sequence[str]) -> dict[str, np.ndarray]:

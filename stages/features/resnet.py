@@ -9,24 +9,37 @@ from torch import Tensor, nn
 
 from stages.convolution import Convolution
 from stages.features.backbones import RN50
-from stages.features.folded import Block
+from stages.features.folded import Block, Embedding
+from stages.features.layers import FINAL
 from stages.features.regions import Network
 
-# In bfloat16 these drift to a cosine of 0.99 from float32 on photographs; earlier layers keep 0.9999.
-FLOAT32_LAYERS = ("stage4", "final")
+
+def _safe_to_round(layers: Sequence[str]) -> tuple[str, ...]:
+    """The stages that keep a cosine of 0.999 on photographs in bfloat16. Late layers magnify early rounding."""
+    if "stage4" in layers:
+        return ()
+    return ("stage3", "stage4") if FINAL in layers else ("stage1", "stage2", "stage3")
+
+
+def _part(tower: ModifiedResNet, layer: str) -> nn.Module:
+    if layer == FINAL:
+        return Embedding(tower.attnpool)
+    rest_of_stem = [Convolution(tower.conv3, tower.bn3), tower.avgpool] if layer == "stage1" else []
+    return nn.Sequential(*rest_of_stem, *map(Block, getattr(tower, layer.replace("stage", "layer"))))
 
 
 class TunedResNet(Network):
     def __init__(self, tower: ModifiedResNet, layers: Sequence[str], may_round: bool) -> None:
         super().__init__(RN50.size, open_clip.OPENAI_DATASET_MEAN, open_clip.OPENAI_DATASET_STD)
-        self.wanted, names = layers, list(RN50.widths)
-        self.precision = "bfloat16" if may_round and layers[-1] not in FLOAT32_LAYERS else "float32"
-        stages = [tower.layer1, tower.layer2, tower.layer3, tower.layer4][: names.index(layers[-1]) + 1]
-        parts = [nn.Sequential(*map(Block, stage)) for stage in stages] + [tower.attnpool] * (layers[-1] == "final")
-        parts[0] = nn.Sequential(Convolution(tower.conv3, tower.bn3), tower.avgpool, parts[0])
+        rounded = _safe_to_round(layers) if may_round else ()
+        self.wanted, self.precision = layers, "bfloat16" if rounded else "float32"
         # A blurred picture's faint detail is lost if the first two convolutions round to bfloat16.
         self.first = nn.Sequential(Convolution(tower.conv1, tower.bn1), Convolution(tower.conv2, tower.bn2))
-        self.rest = nn.ModuleDict(dict(zip(names, parts, strict=False))).to(getattr(torch, self.precision))
+        self.rest = nn.ModuleDict()
+        for name in RN50.widths:
+            self.rest[name] = _part(tower, name).to(torch.bfloat16 if name in rounded else torch.float32)
+            if name == layers[-1]:
+                break
         self.to(memory_format=torch.channels_last)
 
     def forward(self, pixels: Tensor) -> list[Tensor]:

@@ -3,7 +3,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field
 
-from stages.features.backbones import BACKBONES, CLIP_RN50, Backbone
+from stages.features.backbones import CLIP_RN50, Backbone, backbone_name
 from stages.features.layers import FINAL, layers_of
 from stages.settings import Settings, one_of, words
 
@@ -12,8 +12,8 @@ KERNELS = {"original": (1,), "uncertainty": (45, 51), "bank": (1, *range(3, 64, 
 
 
 class FeatureSettings(Settings):
-    backbone: Annotated[str, one_of(BACKBONES, rn50=CLIP_RN50)] = Field(
-        CLIP_RN50, description="The frozen OpenCLIP image network."
+    backbone: Annotated[str, BeforeValidator(backbone_name)] = Field(
+        CLIP_RN50, description="The frozen image network: RN50, any OpenCLIP MODEL/TAG, or timm:NAME."
     )
     layer: Annotated[tuple[str, ...], BeforeValidator(lambda names: [name.lower() for name in words(names)])] = Field(
         ("middle",),

@@ -13,6 +13,8 @@ from stages.workspace.arrays import open_array, read_rows, row_numbers
 from stages.workspace.artifact import Artifact
 from stages.workspace.rows import IDS
 
+SAMPLE = 4
+
 
 @dataclass(frozen=True)
 class Views:
@@ -20,6 +22,10 @@ class Views:
     count: int
     read: Callable[[Sequence[str]], np.ndarray]
     recipe: dict[str, Any]  # what the pixels depend on, besides the features' own settings
+
+    def sample(self) -> np.ndarray:
+        """The first and last view of a few pictures, which are the same in every shard."""
+        return self.read(self.ids[:SAMPLE])[:, sorted({0, self.count - 1})]
 
 
 def stored_pairs(saliency: Artifact) -> Views:

@@ -6,7 +6,6 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from stages.features.backbones import RN50
 from stages.features.settings import FeatureSettings
 from stages.pipeline.choices import Choices
 from stages.pipeline.lazy import build_with
@@ -52,9 +51,10 @@ class PictureSteps:
         return Step("saliency", 1, build, settings=settings.in_key() | {"fit": self._fit}, sources=sources)
 
     def features(self, settings: FeatureSettings, saliency: SaliencySettings, rows: slice = slice(None)) -> Step:
-        backbone = RN50
-        settings, weights = settings.resolved(backbone), self.weights_digest(backbone.published, settings.weights)
-        from_pairs = settings.views == "pair"
+        name = settings.backbone
+        settings = settings.resolved(self._sources.backbone(name))  # refuses a wrong layer before any download
+        backbone = self._sources.backbone(name) if settings.weights else self._sources.pinned(name)
+        weights, from_pairs = self.weights_digest(backbone.published, settings.weights), settings.views == "pair"
 
         def build(job: Job) -> dict[str, Any]:
             files = {} if from_pairs else self._files()

@@ -2,16 +2,20 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 from stages.datasets import DATASETS
 from stages.datasets.folders import require_downloaded
 from stages.datasets.settings import PLACES, SourceSettings
 from stages.datasets.simulate.mark import SIMULATED_MARK, simulated_files
 from stages.datasets.trials import AbsentError, Shown, Source
-from stages.errors import CaiaError
+from stages.errors import CaiaError, a_few
+from stages.features.backbones import CLIP_RN50, RN50, Backbone
 from stages.pipeline.choices import Choices, Seen
+from stages.pipeline.lazy import build_with
 from stages.weights.published import Published
 from stages.workspace.digests import digest_of_value
 from stages.workspace.store import Workspace
@@ -21,6 +25,7 @@ log = logging.getLogger("caia")
 MARK_LEVELS = 5  # the simulator's mark lies at most this many folders above a recording
 PICTURE_NAMES = "picture names"
 SHOWN_VERSION = 1  # raise it when a reader would now find other pictures in the same files
+BACKBONE_VERSION = 1  # raise it when a backbone would now be described otherwise
 # These choose among the pictures that the trials name, and so do not change what they name.
 LABELLING = {"concepts", "skip_missing_images", "concept_by", "test_concepts", "split_seed", "fit"}
 
@@ -123,6 +128,28 @@ class Sources:
         except FileNotFoundError as error:
             require_downloaded([Path(error.filename)])
             raise
+
+    def _facts(self, backbone: str) -> dict[str, Any]:
+        """Kept, so that later plans need no torch."""
+        question = [BACKBONE_VERSION, "backbone", backbone]
+        return self._workspace.notes.recall(question, lambda: build_with("features.library:describe", backbone))
+
+    def backbone(self, name: str) -> Backbone:
+        return RN50 if name == CLIP_RN50 else Backbone.described(self._facts(name))
+
+    def pinned(self, name: str) -> Backbone:
+        """The backbone with the weights that the hub had when this workspace first used them."""
+        backbone = self.backbone(name)
+        published = backbone.published
+        if published.digest:
+            return backbone
+        facts = self._facts(name)
+        if not published.repository:
+            others = f", or choose from: {a_few(facts['variants'], 12)}" if facts["variants"] else ""
+            raise CaiaError(f"{name} names no weights on the Hugging Face hub. Give --weights FILE{others}.")
+        question = ["weights", published.repository, facts["files"]]
+        pin = self._workspace.notes.recall(question, lambda: published.pin(facts["files"]))
+        return replace(backbone, published=replace(published, **pin))
 
     def weights(self, path: Path, name: str, published: Published) -> str:
         """The file's digest, of the same kind as the published one."""

@@ -18,6 +18,20 @@ def load_network(
     path: Path, published: Published, build: Callable[[Mapping[str, Tensor]], Network], prefix: str = ""
 ) -> Network:
     """The frozen network that `build` makes to suit the tensors under `prefix`. Every name and shape must match."""
+
+    def load(state: Mapping[str, Tensor]) -> Network:
+        with torch.device("meta"):
+            network = build(state)
+        network.load_state_dict(state, assign=True)
+        return network
+
+    return load_with(path, published, load, prefix)
+
+
+def load_with(
+    path: Path, published: Published, load: Callable[[Mapping[str, Tensor]], Network], prefix: str = ""
+) -> Network:
+    """The same, for a network that puts the tensors in place itself."""
     if not path.is_file():
         raise CaiaError(f"The weights file {path} is needed again, but is gone. Put it back. Or: {published.advice}")
     with open(path, "rb") as file:
@@ -25,9 +39,9 @@ def load_network(
     try:
         stored = load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
         state = {name.removeprefix(prefix): value for name, value in stored.items() if name.startswith(prefix)}
-        with torch.device("meta"):
-            network = build(state)
-        network.load_state_dict(state, assign=True)
+        if not state:  # timm would take this as a request to download
+            raise ValueError
+        network = load(state)
     except Exception:  # unpickling a damaged file can raise nearly anything
         raise CaiaError(f"{path} is not a plain {published.network} weights file. {published.advice}") from None
     # Checked here because a fused ReLU turns NaN into 0.

@@ -1,7 +1,7 @@
 """A weights file on the Hugging Face hub, pinned to exact content."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,18 +27,30 @@ class Published:
 
     @property
     def advice(self) -> str:
+        if not self.repository:
+            return f"Run 'caia {self.command} --weights FILE' with the tensors of that network."
         address = f"https://huggingface.co/{self.repository}/resolve/{self.revision}/{self.file}"
         places = f"{address} or {self.authors_copy}" if self.authors_copy else address
         return f"Fetch {places} by hand and run 'caia {self.command} --weights FILE'."
 
-    def download(self) -> Path:
+    def _fetch(self, files: Sequence[str]) -> Path:
+        """The first of these files that can be had."""
         from huggingface_hub import hf_hub_download
 
-        try:
-            path = Path(hf_hub_download(self.repository, self.file, revision=self.revision))
-        except Exception as error:  # its HTTP client's errors share no base class with its own
-            kind = type(error).__name__
-            raise CaiaError(f"Cannot download the {self.network} weights ({kind}). {self.advice}") from None
+        for file in files:
+            try:
+                return Path(hf_hub_download(self.repository, file, revision=self.revision))
+            except Exception as error:  # its HTTP client's errors share no base class with its own
+                kind = type(error).__name__
+        raise CaiaError(f"Cannot download the {self.network} weights ({kind}). {self.advice}")
+
+    def pin(self, files: Sequence[str]) -> dict[str, str]:
+        """The fields that fix weights whose content was not known in advance."""
+        path = self._fetch(files)
+        return {"revision": path.parent.name, "file": path.name, "digest": self.checksum(path)}
+
+    def download(self) -> Path:
+        path = self._fetch([self.file])
         if self.checksum(path) != self.digest:
             raise CaiaError(f"{path} is not the published weights file. Delete it and try again. Or: {self.advice}")
         return path
