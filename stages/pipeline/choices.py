@@ -1,5 +1,6 @@
 """The current choice of settings for each stage, kept in the workspace."""
 
+import copy
 import logging
 import tomllib
 from collections.abc import Callable, Mapping
@@ -63,20 +64,31 @@ def _with_paths(values: Mapping[str, Any], convert: Callable[[Path], Path | str]
     return {**values, **{name: convert(Path(path).expanduser()) for name, path in paths.items()}}
 
 
-def _read_config(path: Path) -> dict[str, Values]:
+def read_toml(path: Path) -> Values:
     try:
-        sections = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise CaiaError(
             f"{path} is not TOML in UTF-8: {error}. Put text in quotes, and Windows paths in 'single' ones."
         ) from None
-    for name, values in sections.items():
+
+
+def read_sections(written: Mapping[str, Any], folder: Path, where: str) -> dict[str, Values]:
+    """Each stage's settings, with names spelt one way and paths taken from `folder`."""
+    sections = {}
+    for name, values in written.items():
         if name not in SECTIONS or not isinstance(values, dict):
             known = ", ".join(f"[{section}]" for section in SECTIONS)
-            raise CaiaError(f"{path}: Unknown section '{name}'.{suggest(name, SECTIONS)} Put settings under {known}.")
+            raise CaiaError(f"{where}Unknown section '{name}'.{suggest(name, SECTIONS)} Put settings under {known}.")
         values = {key.replace("-", "_"): value for key, value in values.items()}
-        sections[name] = _with_paths(values, lambda given: followed(path.parent / given))
-        SECTIONS[name].check_each(sections[name], f"{path} [{name}]: ")
+        sections[name] = _with_paths(values, lambda given: followed(folder / given))
+    return sections
+
+
+def _read_config(path: Path) -> dict[str, Values]:
+    sections = read_sections(read_toml(path), path.parent, f"{path}: ")
+    for name, values in sections.items():
+        SECTIONS[name].check_each(values, f"{path} [{name}]: ")
     return sections
 
 
@@ -87,6 +99,7 @@ class Choices:
         self.seen = self.record.seen.model_copy(deep=True)
         self._options = {stage: self.absolute(values) for stage, values in self.record.options.items()}
         self.chosen_now: list[str] = []
+        self._pinned: dict[str, Values] = {}
         # A command run from another folder must not lose the settings that made this workspace.
         earlier = [self._home / self.record.config] if self.record.config else []
         places = [Path(CONFIG).resolve(), *earlier] if use_config else []
@@ -120,17 +133,29 @@ class Choices:
         self._options[stage] = _with_paths(options, followed)
         self.chosen_now.append(stage)
 
+    def pinned(self, sections: Mapping[str, Values]) -> "Choices":
+        """A copy in which these settings beat all others. It cannot be saved, and can be sent to another machine."""
+        other = copy.deepcopy(self, {id(self._workspace): None})  # all but the workspace
+        for stage, values in sections.items():
+            other._pinned[stage] = other._pinned.get(stage, {}) | values
+        if other._dataset != self._dataset:  # what was chosen for one data set says nothing about another
+            other.choose("preprocess", {})
+        return other
+
     def _given(self, stage: str, name: str) -> Any:
-        return (self._config.get(stage, {}) | self._options.get(stage, {})).get(name)
+        return (self._config.get(stage, {}) | self._options.get(stage, {}) | self._pinned.get(stage, {})).get(name)
+
+    @property
+    def _dataset(self) -> str:
+        return SourceSettings.checked({"dataset": self._given("preprocess", "dataset") or "things-eeg"}).dataset
 
     @property
     def preset(self) -> str:
         return TrainSettings.checked({"preset": self._given("train", "preset") or "default"}).preset
 
     def _preset(self, preset: str, stage: str) -> Values:
-        dataset = SourceSettings.checked({"dataset": self._given("preprocess", "dataset") or "things-eeg"}).dataset
-        loso = bool(self._given("train", "loso") or self._given("train", "adapt"))
-        return preset_values(preset, stage, dataset == "things-meg", loso)
+        split = {name: given for name in ("loso", "adapt") if (given := self._given("train", name))}
+        return preset_values(preset, stage, self._dataset == "things-meg", TrainSettings.checked(split).loso)
 
     def settings(self, kind: type[SomeSettings], preset: str = "default") -> SomeSettings:
         stage = next(name for name, section in SECTIONS.items() if section is kind)
@@ -139,7 +164,8 @@ class Choices:
         if stage == "preprocess" and self.record.default_source and stage not in self.chosen_now:
             config = self.absolute({"source": self.record.default_source}) | config
         # A preset beats what was chosen for earlier stages, but not the options given with it.
-        return kind.checked(config | (from_preset | options if stage == "train" else options | from_preset))
+        chosen = from_preset | options if stage == "train" else options | from_preset
+        return kind.checked(config | chosen | self._pinned.get(stage, {}))
 
     def overruled(self, preset: str) -> list[str]:
         """The preset's settings that caia.toml gives another value."""
@@ -147,7 +173,7 @@ class Choices:
             name
             for stage in SECTIONS
             for name, value in self._preset(preset, stage).items()
-            if self._config.get(stage, {}).get(name, value) != value
+            if self._config.get(stage, {}).get(name, value) != value and name not in self._pinned.get(stage, {})
         ]
 
     def save(self, models: list[str] | None = None) -> Callable[[], None]:

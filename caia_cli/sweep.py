@@ -1,0 +1,92 @@
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, WorkspaceOption, opened, whole_numbers
+from caia_cli.output import as_json, table, write_csv, write_file
+from stages.errors import CaiaError
+
+if TYPE_CHECKING:
+    from stages.sweep.rows import Run
+
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler, whose workers share the workspace.")
+]
+
+
+def _show_plan(runs: Sequence["Run"], json: bool) -> None:
+    planned = [
+        {"row": run.row.name, "protocol": run.train.scored_as, "subject": run.subject, "seed": run.seed}
+        | {"run": run.task.step.key, "state": "finished" if run.task.result() else "to run"}
+        for run in runs
+    ]
+    settings = {run.row.name: run.row.settings for run in runs}
+    left = len({each["run"] for each in planned if each["state"] == "to run"})
+    text = f"{table(planned)}\n\n{left} of {len(planned)} runs are left to do."
+    typer.echo(as_json({"runs": planned, "settings": settings}) if json else text)
+
+
+def _write(summary: dict[str, Any], folder: Path, name: str) -> None:
+    from caia_cli.sweep_table import as_latex, as_markdown, as_records
+
+    for suffix, render in {"json": as_json, "md": as_markdown, "tex": as_latex}.items():
+        write_file(folder / f"{name}.{suffix}", render(summary).encode())
+    write_csv(folder / f"{name}.csv", as_records(summary))
+
+
+def sweep(
+    path: Annotated[Path, typer.Argument(metavar="FILE.toml", help="The rows to run; see docs/experiments.md.")],
+    subject: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Subjects, not the file's.")] = None,
+    seed: Annotated[list[str] | None, typer.Option(metavar="N...", help="Seeds, not the file's.")] = None,
+    row: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Only these rows.")] = None,
+    source: Annotated[Path | None, typer.Option(metavar="DIR", help="Folder of recordings.")] = None,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="STAGE.NAME=VALUE...", help="Settings that beat the file's.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where to write the table. By default WORKSPACE/exports/sweeps.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the file and list its runs.")] = False,
+    scheduler: Scheduler = None,
+    threads: Annotated[
+        str | None, typer.Option(metavar="N", help="PyTorch threads of a run. By default as many as it takes here.")
+    ] = None,
+    device: Device = DeviceName.auto,
+    folder: WorkspaceOption = DEFAULT_WORKSPACE,
+    json: Json = False,
+) -> None:
+    """Train and score subjects x seeds x settings, and write their table. The current choices stay as they are.
+
+    Example: caia sweep examples/tables/presets.toml --subject 1 2 --set train.epochs=5
+    """
+    from caia_cli.sweep_table import as_text
+    from stages.sweep.file import Repeats, read_assignments, read_sweep
+    from stages.sweep.rows import rows_of, runs_of
+    from stages.sweep.summary import summarise_sweep
+    from stages.sweep.tasks import InProcess, build_all
+
+    if scheduler is not None:
+        from stages.sweep.cluster import cluster
+
+    file, repeats = read_sweep(path), Repeats.checked({"subjects": subject or [], "seeds": seed or []})
+    overrides = read_assignments([*(assignments or []), *[f"preprocess.source={source}"] * bool(source)])
+    count, out = whole_numbers([threads], "threads")[0] if threads else None, out or folder / "exports" / "sweeps"
+    with opened(folder) as (workspace, choices):
+        runs = runs_of(file, rows_of(file, choices, overrides, row or []), repeats, workspace, device.value)
+        if dry_run:
+            return _show_plan(runs, json)
+        with nullcontext(InProcess(count)) if scheduler is None else cluster(scheduler, workspace, count) as builder:
+            out.mkdir(parents=True, exist_ok=True)  # a bad --out should not wait for the end
+            failures = build_all([run.task for run in runs], builder)
+        summary = summarise_sweep(file, runs, failures)
+    summary["overrides"] = assignments or []
+    typer.echo(as_json(summary) if json else as_text(summary))
+    _write(summary, out, path.stem)
+    if failed := summary["failed"]:
+        raise CaiaError(
+            f"{len(failed)} of {len(runs)} runs failed, first '{failed[0]['row']}' at {failed[0]['reason']} "
+            "Finished runs are kept for the next time."
+        )

@@ -1,0 +1,71 @@
+"""What is kept of a scored run, so that it can be compared without its workspace."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from stages.errors import CaiaError
+from stages.evaluate.results import Scored, summarise
+from stages.workspace.artifact import Artifact
+from stages.workspace.digests import digest_of_value
+from stages.workspace.files import read_json
+from stages.workspace.store import Workspace
+
+TOPK = (1, 5)
+
+
+class Record(BaseModel):
+    run: str
+    dataset: str
+    subject: str
+    seed: int
+    split: str
+    protocol: str
+    simulated: bool
+    test_pictures: str  # a digest of their content
+    hits: dict[str, list[float]]  # each query's credit under 'top1' and 'top5', in the order of that digest
+
+
+class _Failure(BaseModel):
+    row: str
+
+
+class _Result(Record):
+    row: str
+
+
+class _Results(BaseModel):
+    results: list[_Result]
+    failed: list[_Failure] = []
+
+
+def result_of(workspace: Workspace, scores: Artifact) -> dict[str, Any]:
+    """All that `caia eval` reports, and the rest of a record."""
+    scored = Scored.from_artifact(scores)
+    model = workspace.manifest(workspace.locate(scores.manifest.inputs["model"], "model"))
+    content = workspace.manifest(workspace.locate(model.inputs["pictures"], "pictures")).sources
+    pictures = [content[image] for image in scored.candidates]
+    order = sorted(range(len(pictures)), key=pictures.__getitem__)
+    hits = {f"top{k}": scored.ranks.top(k)[order].tolist() for k in TOPK}
+    return summarise(scored, TOPK) | {"test_pictures": digest_of_value(sorted(pictures)), "hits": hits}
+
+
+def read_results(paths: Sequence[Path]) -> tuple[dict[str, list[Record]], set[str]]:
+    """The runs of each row, and the rows with a failed run. Rows of several files are named FILE:ROW."""
+    rows: dict[str, list[Record]] = {}
+    failures = set()
+    for path in paths:
+        try:
+            stored = _Results.model_validate(read_json(path))
+        except ValueError:
+            raise CaiaError(f"{path} holds no sweep's results. Give the .json file that 'caia sweep' wrote.") from None
+        label = path.stem if [other.stem for other in paths].count(path.stem) == 1 else path
+        prefix = f"{label}:" if len(paths) > 1 else ""
+        for result in stored.results:
+            rows.setdefault(prefix + result.row, []).append(result)
+        for failure in stored.failed:
+            rows.setdefault(prefix + failure.row, [])
+            failures.add(prefix + failure.row)
+    return rows, failures

@@ -1,0 +1,1 @@
+"""Many runs from one file, here or on a Dask cluster, and their table."""

@@ -1,0 +1,73 @@
+"""The results of a sweep: every run, and a line of the table for each row and each published score."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean, stdev
+from typing import Any
+
+from stages.compare.records import TOPK, result_of
+from stages.sweep.file import PublishedScore, SweepFile
+from stages.sweep.rows import Run
+
+Values = dict[str, Any]
+MEASURES = [f"top{k}" for k in TOPK]
+
+
+def split_of(run: Run) -> str:
+    return "loso" if run.train.loso else "joint" if run.train.joint else "within-subject"
+
+
+def _over_seeds(results: Sequence[Values]) -> Values:
+    """The mean, and the standard deviation between seeds of the mean over these results' subjects."""
+    seeds, cell = {result["seed"] for result in results}, dict[str, Any]()
+    for measure in MEASURES:
+        each = [fmean(result[measure] for result in results if result["seed"] == seed) for seed in sorted(seeds)]
+        cell |= {measure: fmean(each), f"{measure}_sd": stdev(each) if len(each) > 1 else None}
+    return cell
+
+
+def _measured(runs: Sequence[Run], results: Sequence[Values], failed: Sequence[Values]) -> Values:
+    """A cell with a failed run has no score: a mean of the others would pass for the whole."""
+    lost = {failure["subject"] for failure in failed}
+    subjects = {
+        subject: None if subject in lost else _over_seeds([each for each in results if each["subject"] == subject])
+        for subject in dict.fromkeys(run.subject for run in runs)
+    }
+    kinds = sorted({"simulated" if result["simulated"] else "real" for result in results})
+    return {
+        "name": runs[0].row.name,
+        "published": False,
+        "protocol": runs[0].train.scored_as,
+        "split": split_of(runs[0]),
+        "data": " and ".join(kinds),
+        "n_candidates": sorted({result["n_candidates"] for result in results}),
+        "seeds": sorted({run.seed for run in runs}),
+        "subjects": subjects,
+        "mean": None if failed or len(kinds) > 1 else _over_seeds(results),
+        "failures": list(dict.fromkeys(failure["reason"] for failure in failed)),
+        "settings": runs[0].row.settings,
+    }
+
+
+def _published(score: PublishedScore) -> Values:
+    mean = {name: value and round(value / 100, 9) for name, value in score.model_dump(include=set(MEASURES)).items()}
+    about = score.model_dump(exclude=set(MEASURES))
+    return about | {"published": True, "data": "real", "subjects": {}, "mean": mean, "failures": []}
+
+
+def summarise_sweep(file: SweepFile, runs: Sequence[Run], failures: Mapping[str, str]) -> Values:
+    results, failed = [], []
+    for run in runs:
+        if scores := run.task.result():
+            results.append({"row": run.row.name} | result_of(run.task.plan.workspace, scores))
+        else:
+            reason = failures.get(run.task.step.key, "Its result is not in the workspace. Repeat the sweep.")
+            failed.append({"row": run.row.name, "subject": run.subject, "seed": run.seed, "reason": reason})
+    rows = []
+    for written in file.rows:
+        names = dict.fromkeys(run.row.name for run in runs if run.row.written == written)
+        for name in names:
+            own = ([each for each in listed if each["row"] == name] for listed in (results, failed))
+            rows.append(_measured([run for run in runs if run.row.name == name], *own))
+        rows += [_published(score) for score in file.published if score.name == written and names]
+    rows += [_published(score) for score in file.published if score.name not in file.rows]
+    return {"title": file.title, "rows": rows, "results": results, "failed": failed}

@@ -1,0 +1,71 @@
+"""What a Dask worker runs. Steps cannot be sent, so it plans them again from the same choices."""
+
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from stages.errors import CaiaError
+from stages.pipeline.choices import Choices
+from stages.pipeline.plan import Plan
+from stages.sweep.tasks import Task
+from stages.workspace.artifact import Step
+from stages.workspace.store import Workspace
+
+# Torch's seed and thread count belong to the whole process.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Order:
+    root: Path
+    token: Path
+    choices: Choices
+    device: str
+    threads: int
+    subject: str | None
+    key: str
+    shards: int
+
+
+def require_workspace(root: Path, token: Path) -> None:
+    """The token was written for this command, so a mere copy of the workspace lacks it."""
+    if not token.exists():
+        raise CaiaError(
+            f"A Dask worker cannot see the workspace {root}. "
+            "Put it on a file system that every worker mounts at that same path."
+        )
+
+
+def feature_shards(task: Task, count: int) -> list[Step]:
+    if task.step.stage != "features" or task.step.label:  # only a shard has a label
+        return []
+    plan = task.plan
+    settings = plan.feature_settings
+    if task.subject:
+        settings = settings.model_copy(update={"views": plan.train_settings.views})
+    shards = plan.picture_steps.feature_shards(settings, plan.saliency_settings, count)
+    return shards if len(shards) > 1 else []
+
+
+def _task(order: Order) -> Task:
+    plan = Plan(Workspace(order.root), order.choices, order.device)
+    plan = plan.for_training() if order.subject else plan
+    goal = Task(plan, plan.model(order.subject) if order.subject else plan.features, order.subject)
+    for task in goal.behind():
+        for step in [task.step, *feature_shards(task, order.shards)]:
+            if step.key == order.key:
+                return Task(plan, step, order.subject)
+    raise CaiaError("It reads other files than this machine does, or runs another version of caia.")
+
+
+def carry_out(order: Order) -> str | None:
+    require_workspace(order.root, order.token)
+    with _ONE_AT_A_TIME:
+        try:
+            task = _task(order)
+        except (CaiaError, OSError) as error:
+            raise CaiaError(
+                f"A Dask worker cannot follow the plan: {error} "
+                "Give every worker this version of caia, and the recordings and pictures at the same paths."
+            ) from None
+        return task.attempt(order.threads)
