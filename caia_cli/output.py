@@ -61,7 +61,8 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
 def note_choices(**stages: "Settings") -> None:
     """Say which earlier choices a stage is about to use."""
     for stage, settings in stages.items():
-        values = settings.model_dump(mode="json")
+        internal = {name for name, field in type(settings).model_fields.items() if not field.description}
+        values = settings.model_dump(mode="json", exclude=internal - {"dataset"})
         shown = [
             f"{name}={_cell(value) if isinstance(value, list) else value}"
             for name, value in values.items()

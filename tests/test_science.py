@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from helpers import Project
+from helpers import TINY, Project
 from scipy import stats
 
 
@@ -64,3 +64,13 @@ def test_a_planted_band_has_the_top_information(lab, band):
     for run in lab.json("export-bands")["runs"]:
         best = max(run["bands"], key=lambda each: each["information"])
         assert best["name"] == band and best["information"] > 0.6
+
+
+def test_pure_noise_scores_chance_with_every_other_method(empty):
+    empty.ok("simulate things-eeg data/things-eeg --layout ubp --snr 0", TINY, "--exemplars 1 --test-images 30")
+    presets = [f"--preset {name}" for name in ("ridge", "ubp", "nice", "atm", "paper --image-network small")]
+    for options in [*presets, "--preset best --ensemble 2 --choose none", "--joint --mixup", "--adapt 20 --mean-shift"]:
+        empty.ok("train --epochs 2", options)
+        ranks = [rank for result in empty.json("eval")["results"] for rank in result["ranks"]]
+        low, high = stats.norm.interval(0.9999, 15.5, stats.randint(1, 31).std() / len(ranks) ** 0.5)
+        assert len(ranks) == 90 and low < sum(ranks) / 90 < high, options

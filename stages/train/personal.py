@@ -32,7 +32,7 @@ def _a_few(epochs: Epochs, count: int, subject: str) -> Epochs:
     return epochs.only(np.random.default_rng(0).permutation(len(epochs.images)) < count)
 
 
-def _keep_one_layer(decoder: BrainDecoder, person: int | None) -> None:
+def keep_one_layer(decoder: BrainDecoder, person: int | None) -> None:
     """A new person starts from the mean of the others'."""
     if decoder.personal is not None:
         layers = decoder.personal.data
@@ -41,7 +41,7 @@ def _keep_one_layer(decoder: BrainDecoder, person: int | None) -> None:
 
 
 @torch.no_grad()
-def _mean_shift(decoder: BrainDecoder, own: Epochs, pictures: PictureRows, group: int) -> torch.Tensor:
+def mean_shift(decoder: BrainDecoder, own: Epochs, pictures: PictureRows, group: int) -> torch.Tensor:
     """From the mean unit brain vector to the mean unit picture vector.
 
     That mean depends on the noise, so responses to different pictures are averaged until they are as clean as a query.
@@ -66,7 +66,7 @@ def build_personal(job: Job, settings: TrainSettings, device_name: str) -> dict[
     if settings.adapt:
         data = split_for_validation([own], pictures, shared.info["channels"], person.info["sfreq"])
     for member, decoder in enumerate(load_ensemble(shared)):
-        _keep_one_layer(decoder, known.index(subject) if subject in known else None)
+        keep_one_layer(decoder, known.index(subject) if subject in known else None)
         if data and decoder.personal is not None:
             codes, device = code_pictures(decoder.coder, pictures, data.feature_rows), repeatable_device(device_name)
             trainer = Trainer(decoder, data, codes, settings.model_copy(update=ADAPTATION), device, [decoder.personal])
@@ -75,7 +75,7 @@ def build_personal(job: Job, settings: TrainSettings, device_name: str) -> dict[
             calibration.setdefault("best", fitted.best)
         if settings.mean_shift:
             group = max(1, round(repetitions["test"] / repetitions["train"]))
-            decoder.shift.copy_(_mean_shift(decoder, own, pictures, group))
+            decoder.shift.copy_(mean_shift(decoder, own, pictures, group))
         save_weights(job.out, member, decoder.state_dict())
     finished = {"architecture": asdict(decoder.shape), "calibration": calibration or None}
     return shared.info | about(job.inputs, settings) | finished
