@@ -10,12 +10,14 @@ from caia_cli.options import (
     options_from,
 )
 from caia_cli.output import note_choices, show_artifacts
+from caia_cli.sweep import Scheduler
 from stages.features.settings import FeatureSettings
 
 
 @options_from(FeatureSettings)
 def features(
     options: dict[str, Any],
+    scheduler: Scheduler = None,
     device: Device = DeviceName.auto,
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
@@ -32,6 +34,10 @@ def features(
         step = plan.features
         if step.inputs:
             note_choices(saliency=plan.saliency_settings)
+        if scheduler is not None:
+            from stages.sweep.cluster import build_features_on
+
+            build_features_on(scheduler, plan)
         (made,) = plan.carry_out([step])
         columns = {
             "pictures": made.info["pictures"],

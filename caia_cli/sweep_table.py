@@ -54,7 +54,7 @@ def _notes(summary: Summary) -> list[str]:
     sources = "; ".join(dict.fromkeys(row["source"] for row in rows if row["published"]))
     return [
         f"Top-1 / top-5 accuracy in %, {spread}.",
-        *[f"Run with: {' '.join(summary['overrides'])}"] * bool(summary["overrides"]),
+        *[f"Run with {' '.join(summary['overrides'])}."] * bool(summary["overrides"]),
         *[PAIRED] * ("paired" in protocols),
         *["Calibrated: the model was adapted with this subject's training trials."] * ("calibrated" in protocols),
         *[f"Published rows are quoted, not run here: {sources}."] * bool(sources),

@@ -53,11 +53,11 @@ class Cluster:
     def __init__(self, stack, folder):
         self._stack, self.folder, self.workers = stack, folder, {}
         http = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-        self._local = distributed.LocalCluster(
+        self.scheduler = distributed.LocalCluster(
             n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=http
         )
-        stack.enter_context(self._local)
-        self.address = self._local.scheduler_address
+        stack.enter_context(self.scheduler)
+        self.address = self.scheduler.scheduler_address
 
     def add_workers(self, count, prelude=""):
         """In another folder and with other thread counts than the command, as on another machine."""
@@ -68,7 +68,7 @@ class Cluster:
             self._stack.enter_context(process)
             self._stack.callback(process.kill)
             self.workers[process.pid] = process
-        self._local.wait_for_workers(len(self.workers), timeout=120)
+        self.scheduler.wait_for_workers(len(self.workers), timeout=120)
 
 
 @pytest.fixture
@@ -137,6 +137,22 @@ def test_an_unreachable_scheduler(project, monkeypatch, command):
         closed.bind(("127.0.0.1", 0))  # ours, and not listening
         address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         assert f"No Dask scheduler answers at '{address}'" in project.fails(command, "--scheduler", address)
+
+
+@pytest.mark.parametrize("address", ["=", "=tcp://127.0.0.1:port", "=pigeon://127.0.0.1:0"])
+def test_a_malformed_address(project, address):
+    assert "as tcp://HOST:PORT" in project.fails(f"sweep s.toml --scheduler{address}")
+
+
+def test_a_scheduler_that_goes_away(project, cluster):
+    with project.start("sweep s.toml --threads 1 --scheduler", cluster.address) as sweep:
+        try:
+            assert "no workers yet" in sweep.stderr.readline()
+            cluster.scheduler.close()
+            assert sweep.wait(120) == 1
+            assert sweep.stderr.read().startswith("error: The Dask scheduler was lost.")
+        finally:
+            sweep.kill()
 
 
 def test_without_dask(project, monkeypatch):

@@ -64,8 +64,6 @@ class Cluster:
             failure = future.result()
         except distributed.KilledWorker:
             return task, f"{task.step.title}: every worker that tried it died. Give the workers more memory or time."
-        except CancelledError:
-            raise CaiaError("The Dask scheduler was lost. Run the command again; finished work is kept.") from None
         finally:
             future.release()  # so that Dask does not repeat it when its worker dies later
         if not failure:
@@ -84,9 +82,12 @@ def _local_threads() -> int:
 
 
 def _connect(address: str) -> Any:
+    for name in ("distributed", "distributed.client"):  # their tracebacks would bury our one line
+        logging.getLogger(name).setLevel(logging.CRITICAL)
     try:
+        distributed.comm.get_address_host_port(address)  # a client with a malformed address hangs on exit
         return distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError, TypeError):
+    except (OSError, ValueError):
         raise CaiaError(
             f"No Dask scheduler answers at '{address}'. Start one, and give its address as tcp://HOST:PORT."
         ) from None
@@ -104,6 +105,10 @@ def cluster(address: str, workspace: Workspace, threads: int | None = None) -> I
             yield Cluster(client, workspace, token, threads, workers)
         except ModuleNotFoundError as error:
             raise CaiaError(f"A Dask worker lacks the module {error.name}. Install caia on every worker.") from None
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, CancelledError):
+                raise
+            raise CaiaError("The Dask scheduler was lost. Run the command again; finished work is kept.") from None
         finally:
             token.unlink()
 
