@@ -62,10 +62,10 @@ def test_vit_b16_matches_plain_open_clip(project):
 def test_dinov2_small_matches_plain_timm_at_its_own_size(project):
     published("timm/vit_small_patch14_dinov2.lvd142m")
     model = timm.create_model("vit_small_patch14_dinov2", pretrained=True)
-    made = project.made(ORIGINAL, "dinov2-small --layer block2 --grid 3")
+    made = project.made(ORIGINAL, "dinov2-small --layer block2 --grid 3 --precision float32")
     pixels = scaled(pictures_of(project, made, 518)[:1], model.pretrained_cfg)
     (tokens,), _ = outputs(model, [model.blocks[1]], pixels)
-    assert_features(made, joined([as_map(tokens)], 3), 0.999, slice(1))
+    assert_features(made, joined([as_map(tokens)], 3), 0.999999, slice(1))
 
 
 def test_a_rerun_needs_no_network_and_no_torch(project, monkeypatch):
@@ -121,8 +121,8 @@ def test_bfloat16_is_refused_where_it_would_change_the_features(project, monkeyp
     command, model = f"{ORIGINAL} timm:test_vit --weights own.safetensors", untrained(project, "test_vit")
     assert manifest(project.made(command))["info"]["precision"] == "bfloat16"
     # A large offset that the next layer takes away again leaves bfloat16 no digits for the picture.
-    model.patch_embed.proj.bias.data += 300
-    model.pos_embed.data[:, 1:] -= 300
+    model.blocks[0].attn.proj.bias.data += 1000
+    model.blocks[0].mlp.fc2.bias.data -= 1000
     save_file(model.state_dict(), project.root / "own.safetensors")
     assert manifest(project.made(command))["info"]["precision"] == "float32"
 

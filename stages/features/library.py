@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from stages.errors import CaiaError
 from stages.features.backbones import TIMM, Backbone
@@ -16,7 +16,7 @@ from stages.features.regions import Network, extract
 from stages.features.timm_models import TimmModel
 from stages.weights.loading import load_with
 
-# On a few pictures, so that the worst of a whole set keeps 0.999.
+# A fifth of the drift that 0.999 allows, because a whole set has worse pictures than a sample.
 LOWEST_SAMPLE_COSINE = 0.9998
 
 
@@ -59,6 +59,10 @@ class LibraryNetwork(Network):
         def features() -> Tensor:
             return torch.from_numpy(extract(self, sample, grid)).double().flatten(2)
 
+        # A blurred picture's faint detail is lost if the first convolution rounds.
+        for first in [part for part in self.tower.modules() if isinstance(part, nn.Conv2d)][:1]:
+            unrounded = torch.autocast(self.scaling.device.type, enabled=False)
+            first.forward = unrounded(first.forward)  # type: ignore[method-assign]
         exact, self.precision = features(), "bfloat16"
         if not torch.cosine_similarity(exact, features(), -1).min() >= LOWEST_SAMPLE_COSINE:
             self.precision = "float32"

@@ -13,7 +13,7 @@ from stages.workspace.arrays import open_array, read_rows, row_numbers
 from stages.workspace.artifact import Artifact
 from stages.workspace.rows import IDS
 
-SAMPLE = 4
+SAMPLE = 8
 
 
 @dataclass(frozen=True)
