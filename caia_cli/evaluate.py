@@ -15,26 +15,68 @@ from caia_cli.options import (
     whole_numbers,
 )
 from caia_cli.output import as_json, note, write_csv
-from caia_cli.scoreboard import scoreboard
+from caia_cli.scoreboard import further_tables, scoreboard
 from stages.errors import CaiaError
 
 if TYPE_CHECKING:
     from stages.evaluate.results import Scored
+    from stages.workspace.artifact import Artifact
 
 DEFAULT_TOPK = (1, 5)
+OWN_CSV = {"by_repetitions": "repetitions", "confusions": "confusions"}
 
 
-def summarised(scored: Sequence["Scored"], topk: Sequence[int]) -> dict[str, Any]:
+def summarised(
+    scored: Sequence["Scored"],
+    topk: Sequence[int],
+    ways: Sequence[int] | None = None,
+    curves: Sequence["Artifact"] = (),
+    concepts: Sequence[Sequence[str]] = (),
+) -> dict[str, Any]:
+    """`curves` and `concepts` go with `scored`, and add the scores by repetitions and the confusions."""
+    from stages.evaluate.confusions import confusions, tally
+    from stages.evaluate.repetitions import curve, mean_curve
     from stages.evaluate.results import mean_of, summarise
 
     # Scripts can count on top1 and top5, whatever else was asked for.
     everything = sorted({*topk, *DEFAULT_TOPK})
-    results = [summarise(each, everything) for each in scored]
-    return {"results": results, "mean": mean_of(results, everything)}
+    results = [summarise(each, everything, ways) for each in scored]
+    mean = mean_of(results, everything)
+    for result, artifact in zip(results, curves, strict=False):
+        result["by_repetitions"] = curve(artifact, everything, ways)
+    for result, each, names in zip(results, scored, concepts, strict=False):
+        result["confusions"] = confusions(each.scores, names)
+    if mean and curves:
+        mean["by_repetitions"] = mean_curve(results, everything)
+    if mean and concepts:
+        mean["confusions"] = tally(pair for result in results for pair in result["confusions"])
+    return {"results": results, "mean": mean}
+
+
+def _write_csvs(path: Path, summary: dict[str, Any]) -> None:
+    from stages.evaluate.results import label_of
+
+    results, mean = summary["results"], summary["mean"]
+    rows = [*results, *([mean | {"subject": "mean"}] if mean and len(results) > 1 else [])]
+    write_csv(path, [{name: row[name] for name in row if name not in ("ranks", *OWN_CSV)} for row in rows])
+    # The mean's confusions are sums, and a spreadsheet that added them up would count each twice.
+    for (key, name), owners in zip(OWN_CSV.items(), (rows, results), strict=True):
+        if key in rows[0]:
+            entries = [label_of(owner) | entry for owner in owners for entry in owner[key]]
+            write_csv(path.with_stem(f"{path.stem}-{name}"), entries)
 
 
 def evaluate(
     topk: Annotated[list[str] | None, typer.Option(metavar="K...", help="Ranks to score.  [default: 1 5]")] = None,
+    ways: Annotated[
+        list[str] | None,
+        typer.Option(metavar="N...", help="Score the choice among N candidates.  [default: 2 10 50 100 200 500 1000]"),
+    ] = None,
+    repetitions: Annotated[
+        list[str] | None,
+        typer.Option(metavar="N...", help="Also score averages of N test trials; 'auto' is 1 2 4 8 and so on."),
+    ] = None,
+    confusions: Annotated[bool, typer.Option("--confusions", help="Also list the concepts that get mixed up.")] = False,
     subject: SubjectFilter = None,
     run: Runs = None,
     scores: Annotated[
@@ -54,25 +96,32 @@ def evaluate(
     Example: caia eval --topk 1 5 --csv scores.csv
     """
     from stages.evaluate.results import Scored
+    from stages.pipeline.afterwards import repetitions_step
     from stages.pipeline.plan import scores_step
     from stages.pipeline.runs import find_models
+    from stages.preprocess.artifact import read_labels
 
-    ks = whole_numbers(topk, "topk") if topk else DEFAULT_TOPK
-    if scores and (run or subject):
-        raise CaiaError("--scores reads a file, not a model. Leave out --run and --subject.")
+    ks, ns = whole_numbers(topk, "topk") if topk else DEFAULT_TOPK, whole_numbers(ways, "ways") if ways else None
+    counts = whole_numbers(repetitions, "repetitions") if repetitions and repetitions != ["auto"] else None
+    if scores and (run or subject or repetitions):
+        raise CaiaError("--scores reads a file, not a model. Leave out --run, --subject and --repetitions.")
     if scores:
-        scored = [Scored.from_file(scores)]
+        scored, curves = [Scored.from_file(scores)], []
+        concepts = [scored[0].candidates] if confusions else []
     else:
         with opened(folder) as (workspace, choices):
             models = find_models(workspace, choices, run or [], subjects_in(subject))
+            steps = [repetitions_step(workspace, choices, model, counts) for model in models if repetitions]
             scored = [Scored.from_artifact(workspace.ensure(scores_step(workspace, model))) for model in models]
-    summary = summarised(scored, ks)
+            curves = [workspace.ensure(step) for step in steps]
+            tests = [workspace.get(model.manifest.inputs["test"]) for model in models if confusions]
+            concepts = [read_labels(test, "test")[1].tolist() for test in tests]
+    summary = summarised(scored, ks, ns, curves, concepts)
     if csv:
-        rows = [{name: value for name, value in result.items() if name != "ranks"} for result in summary["results"]]
-        means = [summary["mean"] | {"subject": "mean"}] if summary["mean"] and len(rows) > 1 else []
-        write_csv(csv, rows + means)
+        _write_csvs(csv, summary)
     if ranks:
         write_csv(ranks, [row for each in scored for row in each.per_query()])
-    typer.echo(as_json(summary) if json else scoreboard(summary["results"], summary["mean"], ks))
+    shown = summary["results"], summary["mean"], ks
+    typer.echo(as_json(summary) if json else scoreboard(*shown, further_tables(*shown)))
     if not scores:
         note("next: caia export-bands")

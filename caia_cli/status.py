@@ -9,7 +9,10 @@ from caia_cli.output import as_json, note, size, table
 if TYPE_CHECKING:
     from stages.workspace.survey import Entry
 
-ORDER = ("epochs", "pictures", "saliency", "features", "shared", "model", "scores", "bands")
+ORDER = (
+    *("epochs", "trials", "prestimulus", "pictures", "saliency", "thumbnails", "features"),
+    *("shared", "model", "scores", "repetitions", "bands"),
+)
 
 
 def listed(entries: Sequence["Entry"]) -> list[dict[str, object]]:

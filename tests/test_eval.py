@@ -1,5 +1,6 @@
 import csv
 import itertools
+import shutil
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as npst
 from scipy import stats
+from signals import WHITENED, noise, save, stretch
 
 from stages.model.ranks import Ranks
 
@@ -35,6 +37,37 @@ def test_ties_earn_their_mean_over_every_order(scores):
         np.testing.assert_allclose(ranks.top(k), (places <= k).mean(1))
 
 
+@given(npst.arrays(int, st.sampled_from([(1, 2), (3, 3), (2, 7), (6, 6)]), elements=st.integers(0, 3)))
+def test_n_way_scores_are_the_mean_over_every_draw_of_wrong_candidates(scores):
+    for ways in range(2, scores.shape[1] + 1):
+        expected = []
+        for query, row in enumerate(scores):
+            draws = np.array(list(itertools.combinations(np.delete(row, query), ways - 1)))
+            expected.append(np.mean((draws.max(1) <= row[query]) / (1 + (draws == row[query]).sum(1))))
+        np.testing.assert_allclose(Ranks.of(scores).among(ways), expected, atol=1e-12)
+
+
+def test_n_way_scores_by_hand(empty):
+    result = external(empty, [[9, 1, 2, 3], [5, 4, 3, 0], [3, 2, 0, 1]], "--ways 2 3 4 --csv out.csv")
+    assert [result[f"way{n}"] for n in (2, 3, 4)] == pytest.approx([5 / 9, 4 / 9, 1 / 3])
+    assert [result[f"way{n}_chance"] for n in (2, 3, 4)] == pytest.approx([1 / 2, 1 / 3, 1 / 4])
+    assert (result["way4_low"], result["way4_high"]) == pytest.approx(stats.binomtest(1, 3).proportion_ci())
+    assert float(rows(empty.root / "out.csv")[0]["way3"]) == result["way3"]
+    assert "55.6 (" in empty.ok("eval --scores scores.npy").stdout
+    assert "Give 2 to 4" in empty.fails("eval --scores scores.npy --ways 5")
+    assert "Give 2 to 4" in empty.fails("eval --scores scores.npy --ways 1")
+
+
+def test_confusions_by_hand(empty):
+    scores = [[9, 1, 2, 3], [5, 4, 3, 0], [3, 3, 3, 1], [0, 0, 1, 1]]
+    found = external(empty, scores, "--confusions --csv out.csv")["confusions"]
+    expected = [("1", "0", 1), ("3", "2", 1 / 2), ("2", "0", 1 / 3), ("2", "1", 1 / 3)]
+    assert [tuple(pair.values()) for pair in found] == expected
+    written = rows(empty.root / "out-confusions.csv")
+    assert [(row["concept"], row["mistaken_for"], float(row["count"])) for row in written] == expected
+    assert "No concept was mistaken" not in empty.ok("eval --scores scores.npy --confusions").stdout
+
+
 def test_scores_by_hand(empty):
     result = external(empty, [[9, 1, 2, 3], [5, 4, 3, 0], [3, 2, 0, 1]], "--topk 1 2 10")
     assert result["ranks"] == [1, 2, 4]
@@ -46,6 +79,8 @@ def test_scores_by_hand(empty):
 def test_a_constant_model_scores_chance(empty):
     result = external(empty, np.ones((200, 200)))
     assert [result["top1"], result["top5"], result["mean_rank"]] == pytest.approx([0.005, 0.025, 100.5])
+    assert [result[f"way{n}"] for n in (2, 10, 50, 100, 200)] == pytest.approx([0.5, 0.1, 0.02, 0.01, 0.005])
+    assert "way500" not in result
 
 
 @pytest.mark.parametrize("hits", [0, 7, 40])
@@ -93,10 +128,84 @@ def test_results_carry_their_conditions_in_every_form(trained):
     assert trained.json("eval --subject sub-02")["results"][0]["run"] == keys[1]
 
 
-def test_different_splits_are_not_averaged(trained):
-    within, loso = (trained.made("train --subject 3 --epochs 2", option).name for option in ("", "--loso"))
-    report = trained.json("eval --run", within, loso[:6])
+@pytest.mark.parametrize("difference", ["--loso", "--preset ridge"])
+def test_different_splits_and_presets_are_not_averaged(trained, difference):
+    one, other = (trained.made("train --subject 3 --epochs 2", option).name for option in ("", difference))
+    report = trained.json("eval --run", one, other[:6])
     assert len(report["results"]) == 2 and report["mean"] is None
+
+
+def test_paired_scores_are_marked_everywhere_and_never_averaged_with_others(trained):
+    keys = [trained.made("train --subject 3 --epochs 2", option).name for option in ("", "--protocol paired")]
+    command = ["eval --repetitions 3 --confusions --csv out.csv --run", *keys]
+    assert trained.json(*command)["mean"] is None
+    *tables, _, note = trained.ok(*command).stdout.split("\n\n")
+    assert ["sub-03 (paired)" in table for table in tables] == [True] * 4 and "PAIRED" in note
+    for name in ("out", "out-repetitions", "out-confusions"):
+        marks = {(row["run"], row["protocol"]) for row in rows(trained.root / f"{name}.csv")}
+        assert marks == {(keys[0], "zero-shot"), (keys[1], "paired")}
+
+
+def test_confusions_name_concepts_and_add_up_over_subjects(trained):
+    trained.ok("train --preset ridge")
+    report = trained.json("eval --confusions")
+    concepts = {folder.name.partition("_")[2] for folder in trained.data.rglob("test_images/*")}
+    pooled = report["mean"]["confusions"]
+    assert {pair[role] for pair in pooled for role in ("concept", "mistaken_for")} <= concepts
+    assert sum(pair["count"] for pair in pooled) == pytest.approx(18 * (1 - report["mean"]["top1"]))
+
+
+def test_fewer_repetitions_score_as_files_that_hold_only_those(trained):
+    trained.ok("train --subject 2 3 --preset ridge")
+    report = trained.json("eval --repetitions auto")
+    result = report["results"][1]
+    points = {point["repetitions"]: point for point in result["by_repetitions"]}
+    assert {count: point["groups"] for count, point in points.items()} == {1: 6, 2: 3, 4: 1, 6: 1}
+    assert all(points[6][name] == result[name] for name in ("top1", "top1_low", "way2", "mrr"))
+    both = [each["by_repetitions"][1]["mrr"] for each in report["results"]]
+    assert report["mean"]["by_repetitions"][1]["mrr"] == pytest.approx(np.mean(both))
+    assert trained.builds("eval --repetitions 3") == ["repetitions"] * 2
+    assert "the most is 6" in trained.fails("eval --repetitions 7")
+
+    path, alone = first(trained.data, "sub-03/*test.npy"), []
+    trials = np.load(path, allow_pickle=True)["preprocessed_eeg_data"]
+    for group in np.split(trials, 3, axis=1):
+        with edited(path) as content:
+            content["preprocessed_eeg_data"] = group
+        alone.append(trained.json("run")["results"][1]["mrr"])
+    assert points[2]["mrr"] == pytest.approx(np.mean(alone))
+
+
+def test_single_trials_are_cleaned_and_whitened_as_their_averages_were(empty):
+    shown = [f"train{n}" for n in range(12)] + [f"test{n % 3}" for n in range(12)]
+    for day in (1, 2):
+        raw = noise(52, seed=day).apply_function(lambda values, day=day: day * values)
+        raw[:1, stretch(raw, 26, 26.1)] = 1e-2  # the first test trial
+        save(empty, raw, shown, 2 + 2.0 * np.arange(24), f"day{day}")
+    options = "--highpass 2 --reference average --reject 2000 --sfreq 125 --test-repetitions"
+    epochs = empty.made(WHITENED, options, 7)
+    empty.ok("train --preset ridge")
+    run = empty.json("eval")["results"][0]["run"]
+    earliest = empty.made(WHITENED, options, 1)  # the current choices now differ from the model's
+    points = empty.json("eval --repetitions 1 --run", run)["results"][0]["by_repetitions"]
+    assert [point["averaged"] for point in points] == pytest.approx([1, 20 / 3])
+    trials = np.split(array(first(empty.workspace, "artifacts/trials/*"), "test_epochs"), [6, 13])
+    np.testing.assert_allclose([own.mean(0) for own in trials], array(epochs, "test_epochs"), atol=1e-4)
+    np.testing.assert_allclose([own[0] for own in trials], array(earliest, "test_epochs"), atol=1e-4)
+
+
+def test_repetitions_need_the_very_recordings_once(trained):
+    run, moved = trained.json("eval")["results"][0]["run"], trained.root / "moved"
+    shutil.copytree(trained.data, moved)
+    with edited(first(trained.data, "sub-03/*test.npy")) as content:
+        content["preprocessed_eeg_data"] *= 2
+    assert "preprocessed_eeg_test.npy changed" in trained.fails("eval --repetitions 1 --run", run)
+    shutil.rmtree(trained.data)
+    assert f"gone from {trained.data.resolve()}" in trained.fails("eval --repetitions 1")
+    trained.ok("preprocess things-eeg --source moved")
+    assert trained.builds("eval --repetitions 1") == ["repetitions", "trials"]
+    shutil.rmtree(moved)
+    assert trained.builds("eval --repetitions 2") == ["repetitions"]
 
 
 def test_a_querys_scores_ignore_the_other_queries(trained):

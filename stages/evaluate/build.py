@@ -1,14 +1,19 @@
-"""Writes a scores artifact: every test query against every test picture."""
+"""Writes the artifacts of scores: every test query against every test picture."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from stages.errors import CaiaError
-from stages.evaluate.scorer import Scorer
+from stages.evaluate.repetitions import group_means
+from stages.evaluate.scorer import Scorer, is_costly
 from stages.model.ranks import Ranks
 from stages.preprocess.artifact import read_epochs
-from stages.workspace.arrays import write_arrays
+from stages.workspace.arrays import read_array, write_arrays
 from stages.workspace.artifact import Artifact, Job
+
+MOST_GROUPS = 20  # more would steady the figure little, at the cost of a whole evaluation each
 
 
 def build_scores(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, Any]:
@@ -40,3 +45,20 @@ def build_scores(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, An
         "cautions": recordings["cautions"],
         "best_epoch": model.info["best"]["epoch"],
     }
+
+
+def build_repetitions(
+    job: Job, model: Artifact, model_inputs: Mapping[str, Artifact], counts: Sequence[int]
+) -> dict[str, Any]:
+    test, scorer = read_epochs(job.inputs["trials"], "test", model.info["channels"]), Scorer(model, model_inputs)
+    images, starts, shown = np.unique(test.images, return_index=True, return_counts=True)
+    trials, points = np.split(test.signals, starts[1:]), []
+    for count in counts:
+        groups = 1 if is_costly(model) else int(np.clip(np.median(shown) // count, 1, MOST_GROUPS))
+        if count == shown.max():  # the trials were checked to average to the epochs that these came from
+            ranks = [Ranks.of(read_array(job.inputs["scores"].path, "scores"))]
+        else:
+            ranks = [Ranks.of(scorer.scores(group_means(trials, count, group), images)) for group in range(groups)]
+        write_arrays(job.out, **{f"ranks_{count}": [[each.better for each in ranks], [each.tied for each in ranks]]})
+        points.append({"repetitions": count, "averaged": float(np.minimum(shown, count).mean()), "groups": groups})
+    return {"points": points}

@@ -1,5 +1,6 @@
 """Score matrices to the figures that are reported, each with chance and a 95% interval."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,8 @@ from stages.workspace.arrays import read_array
 from stages.workspace.artifact import Artifact
 
 TAIL = 0.025
+USUAL_WAYS = (2, 10, 50, 100, 200, 500, 1000)
+ALIKE = ("dataset", "split", "preset", "protocol", "simulated")  # results that differ in any are never pooled
 
 
 @dataclass(frozen=True)
@@ -50,15 +53,25 @@ class Scored:
         return cls(about, scores, Ranks.of(scores, str(path)), [str(number) for number in range(scores.shape[1])])
 
     def per_query(self) -> list[dict[str, Any]]:
-        run = {name: self.about[name] for name in ("run", "subject", "protocol", "simulated")}
+        run = label_of(self.about)
         return [
             run | {"image": self.candidates[query], "rank": float(rank), "best_guess": self.candidates[guess]}
             for query, (rank, guess) in enumerate(zip(self.ranks.rank(), self.scores.argmax(1), strict=True))
         ]
 
 
-def _measures(ranks: Ranks, topk: Sequence[int]) -> dict[str, np.ndarray]:
-    return {f"top{k}": ranks.top(k) for k in topk} | {"mean_rank": ranks.rank(), "mrr": ranks.reciprocal()}
+def label_of(result: Mapping[str, Any]) -> dict[str, Any]:
+    """What every row of a CSV carries."""
+    return {name: result.get(name) for name in ("run", "subject", "preset", "protocol", "simulated")}
+
+
+def ways_in(result: Mapping[str, Any]) -> list[int]:
+    return [int(name.removeprefix("way")) for name in result if re.fullmatch(r"way\d+", name)]
+
+
+def _measures(ranks: Ranks, topk: Sequence[int], ways: Sequence[int]) -> dict[str, np.ndarray]:
+    tops, wins = {f"top{k}": ranks.top(k) for k in topk}, {f"way{n}": ranks.among(n) for n in ways}
+    return tops | {"mean_rank": ranks.rank(), "mrr": ranks.reciprocal()} | wins
 
 
 def _binomial_interval(hits: float, total: int) -> tuple[float, float]:
@@ -79,24 +92,30 @@ def _bounds(measure: str, candidates: int) -> tuple[float, float]:
     return (1.0, float(candidates)) if measure == "mean_rank" else (0.0, 1.0)
 
 
-def summarise(scored: Scored, topk: Sequence[int]) -> dict[str, Any]:
-    ranks = scored.ranks
-    queries, chance = len(ranks.tied), _measures(Ranks.by_chance(ranks.candidates), topk)
-    result = {
-        **scored.about,
-        "n_queries": queries,
-        "n_candidates": ranks.candidates,
-        "chance": 1 / ranks.candidates,
-    }
-    for name, values in _measures(ranks, topk).items():
+def figures_of(ranks: Ranks, topk: Sequence[int], ways: Sequence[int] | None = None) -> dict[str, Any]:
+    """Ranks may be (groups of trials, queries). A query counts once, however many groups asked it."""
+    queries, candidates = ranks.tied.shape[-1], ranks.candidates
+    if ways is None:
+        ways = [n for n in USUAL_WAYS if n <= candidates]
+    if wrong := [n for n in ways if not 2 <= n <= candidates]:
+        raise CaiaError(f"ways cannot be {wrong[0]}: there are {candidates} candidates. Give 2 to {candidates}.")
+    chance = _measures(Ranks.by_chance(candidates), topk, ways)
+    result = {"n_queries": queries, "n_candidates": candidates, "chance": 1 / candidates}
+    for name, of_groups in _measures(ranks, topk, ways).items():
+        values = of_groups.reshape(-1, queries).mean(0)
         result |= {name: float(values.mean()), f"{name}_chance": float(chance[name][0])}
         if name.startswith("top"):
-            interval = _binomial_interval(values.sum(), queries)
             result[f"{name}_p"] = float(special.bdtrc(int(values.sum() + 1e-9) - 1, queries, chance[name][0]))
+        if name.startswith(("top", "way")):
+            interval = _binomial_interval(values.sum(), queries)
         else:
-            interval = _t_interval(values, *_bounds(name, ranks.candidates))
+            interval = _t_interval(values, *_bounds(name, candidates))
         result[f"{name}_low"], result[f"{name}_high"] = interval
-    return result | {"ranks": ranks.rank().tolist()}
+    return result
+
+
+def summarise(scored: Scored, topk: Sequence[int], ways: Sequence[int] | None = None) -> dict[str, Any]:
+    return {**scored.about, **figures_of(scored.ranks, topk, ways), "ranks": scored.ranks.rank().tolist()}
 
 
 def mean_of(results: Sequence[Mapping[str, Any]], topk: Sequence[int]) -> dict[str, Any] | None:
@@ -104,17 +123,17 @@ def mean_of(results: Sequence[Mapping[str, Any]], topk: Sequence[int]) -> dict[s
 
     Its interval is the wider of the one across subjects and the one from the queries behind them.
     """
-    alike = ("dataset", "split", "protocol", "simulated")
-    if len({tuple(result[name] for name in alike) for result in results}) > 1:
+    if len({tuple(result[name] for name in ALIKE) for result in results}) > 1:
         return None
     subjects = list(dict.fromkeys(result["subject"] for result in results))
 
     def by_subject(name: str) -> np.ndarray:
         return np.array([np.mean([r[name] for r in results if r["subject"] == subject]) for subject in subjects])
 
-    mean = {name: results[0][name] for name in alike} | {"n_subjects": len(subjects)}
+    mean = {name: results[0][name] for name in ALIKE} | {"n_subjects": len(subjects)}
     mean |= {name: float(by_subject(name).mean()) for name in ("n_candidates", "chance")}
-    for name in [*(f"top{k}" for k in topk), "mean_rank", "mrr"]:
+    ways = [f"way{n}" for n in ways_in(results[0]) if all(f"way{n}" in result for result in results)]
+    for name in [*(f"top{k}" for k in topk), "mean_rank", "mrr", *ways]:
         values = by_subject(name)
         below, above = (np.linalg.norm(by_subject(f"{name}_{end}") - values) / len(values) for end in ("low", "high"))
         low, high = values.mean() - below, values.mean() + above

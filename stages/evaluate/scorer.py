@@ -22,6 +22,12 @@ log = logging.getLogger("caia")
 WORTH_A_WARNING = 60  # seconds
 
 
+def is_costly(model: Artifact) -> bool:
+    """Whether each pair of a query and a candidate takes a pass through an image network."""
+    settings = model.manifest.settings
+    return bool(settings["blend"] == "pixels" and settings["attention"] and settings["protocol"] != "paired")
+
+
 class Scorer:
     def __init__(self, model: Artifact, model_inputs: Mapping[str, Artifact]) -> None:
         self.pictures, self._members = picture_rows(model_inputs), load_ensemble(model)

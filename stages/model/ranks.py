@@ -35,9 +35,19 @@ class Ranks:
     def top(self, k: int) -> np.ndarray:
         return np.clip((min(k, self.candidates) - self.better) / self.tied, 0, 1)
 
+    def _expected(self, credit: np.ndarray) -> np.ndarray:
+        """The mean over the places that a tie spans. `credit` is what each place earns."""
+        total = np.cumsum(np.r_[0, credit])
+        return (total[self.better + self.tied] - total[self.better]) / self.tied
+
     def reciprocal(self) -> np.ndarray:
-        harmonic = np.cumsum(np.r_[0, 1 / np.arange(1, self.candidates + 1)])
-        return (harmonic[self.better + self.tied] - harmonic[self.better]) / self.tied
+        return self._expected(1 / np.arange(1, self.candidates + 1))
+
+    def among(self, ways: int) -> np.ndarray:
+        """How often the right answer wins, over every choice of `ways` - 1 wrong candidates."""
+        below = np.arange(self.candidates - 1, 0, -1)
+        # From one place to the next, one more candidate must stay out of the draw.
+        return self._expected(np.cumprod(np.r_[1, np.maximum(below - ways + 1, 0) / below])).clip(0, 1)
 
     def two_way(self) -> np.ndarray:
         """The share of wrong candidates that the right one beats; chance is one half."""

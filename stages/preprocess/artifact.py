@@ -1,4 +1,4 @@
-"""Reads an epochs artifact."""
+"""Reads an epochs artifact, and those that hold more of its test trials."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,6 +26,7 @@ def read_labels(artifact: Artifact, split: str) -> tuple[np.ndarray, np.ndarray]
 
 
 def read_epochs(artifact: Artifact, split: str, channels: Sequence[str]) -> Epochs:
+    """In a trials or prestimulus artifact, a picture has several rows, and they lie together."""
     signals, stored = read_array(artifact.path, f"{split}_epochs"), [plain(name) for name in artifact.info["channels"]]
     wanted = [plain(name) for name in channels]
     return Epochs(
