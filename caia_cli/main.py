@@ -4,7 +4,9 @@ from typing import Annotated
 import typer
 
 from caia_cli import (
+    audit,
     clean,
+    compare,
     demo,
     download,
     evaluate,
@@ -16,6 +18,7 @@ from caia_cli import (
     saliency,
     simulate,
     status,
+    sweep,
     train,
 )
 from caia_cli.parsing import Command, Group
@@ -30,8 +33,11 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "features": features.features,
     "train": train.train,
     "eval": evaluate.evaluate,
+    "audit": audit.audit,
     "export-bands": export_bands.export_bands,
     "run": run.run,
+    "sweep": sweep.sweep,
+    "compare": compare.compare,
     "status": status.status,
     "clean": clean.clean,
 }

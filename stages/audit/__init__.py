@@ -1,0 +1,1 @@
+"""Checks that a trained model's score was earned."""
