@@ -25,6 +25,7 @@ log = logging.getLogger("caia")
 PARTIAL = ".partial"
 SCRATCH = "resume"  # a build's notes to its own rerun; dropped when it finishes
 LIBRARIES = {
+    "braindecode": "braindecode",
     "cv2": "opencv-contrib-python-headless",
     "mne": "mne",
     "numcodecs": "numcodecs",
@@ -33,6 +34,7 @@ LIBRARIES = {
     "PIL": "pillow",
     "pywt": "pywavelets",
     "stages": "caia",
+    "timm": "timm",
     "torch": "torch",
     "zarr": "zarr",
 }
