@@ -83,7 +83,7 @@ def training(_):
     baseline = min(timed(step)[0] for _ in range(5)) * FULL_SIZE / batch
     trials = torch.arange(FULL_SIZE)
     signals, galleries = torch.randn(FULL_SIZE, 17, 63), trials[:2000].split(200)
-    data = TrainingData(signals, trials, 0 * trials, trials.numpy(), trials, galleries, [], [], 250.0)
+    data = TrainingData(signals, trials, 0 * trials, trials.numpy(), trials, galleries, [], [], 250.0, set())
     decoder = Decoder(Architecture(17, 63, 250.0, 1024))
     decoder.coder.fit(torch.randn(128, 2, 16, 1024))
     codes = decoder.coder(torch.randn(1000, 2, 16, 1024)).take(trials % 1000)

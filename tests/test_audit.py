@@ -143,7 +143,7 @@ def test_an_identical_file_fails_if_the_model_learned_from_it(lab, monkeypatch, 
     with monkeypatch.context() as patch:
         leave_nothing_out(patch, module)
         lab.ok(RIDGE, method)
-    (found,) = audit(lab, failing=["concepts", "duplicates"])["duplicates"]["figures"]["in_both"]
+    (found,) = audit(lab, failing=["duplicates"])["duplicates"]["figures"]["in_both"]
     assert pair.items() <= found.items()
 
 
@@ -166,7 +166,7 @@ def test_weights_that_were_also_fitted_on_test_trials_fail(lab, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(data, "training_epochs", with_test)
         lab.ok(RIDGE, "--seed 1")
-    assert "other trials" in audit(lab, failing=["concepts", "duplicates"])["concepts"]["summary"]
+    assert "learned from" in audit(lab, failing=["concepts", "duplicates"])["concepts"]["summary"]
 
 
 def test_the_paired_protocol_fails_independence(lab):

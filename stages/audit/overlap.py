@@ -6,24 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from stages.audit.exposure import labels_of, learned, offered
 from stages.audit.likeness import SAME, likeness
 from stages.audit.verdict import FAILED, NOT_RUN, Verdict
 from stages.datasets.catalogue import name_without_number
 from stages.errors import CaiaError, a_few
+from stages.preprocess.artifact import labelled, read_labels
+from stages.train.artifact import learned_from
+from stages.train.data import teachers
 from stages.workspace.artifact import Artifact
 
 Clash = dict[str, Any]  # a 'test' and a 'train' image id, and what they share
-
-UNCONFIRMED = "the weights were fitted on other trials than the training splits hold"
 
 
 class Overlap:
     def __init__(self, model: Artifact, inputs: Mapping[str, Artifact]) -> None:
         self._inputs, self._digest = inputs, inputs["pictures"].manifest.sources
-        self._test, used = sorted(labels_of(inputs["test"], "test")), learned(model, inputs)
-        self._train, self._confirmed = sorted(offered(model, inputs) | (used or set())), used is not None
-        self._learned = {image for image, _ in used or self._train}
+        self._test, used = sorted(labelled(*read_labels(inputs["test"], "test"))), learned_from(model)
+        offered = [*teachers(inputs), *([inputs["test"]] if model.info.get("calibration") else [])]
+        self._train = sorted(used.union(*(labelled(*read_labels(epochs, "train")) for epochs in offered)))
+        self._learned = {image for image, _ in used}
 
     def _sharing(self, name: str, marks: Callable[[str, str], set[str]]) -> list[Clash]:
         tested = {mark: image for image, concept in self._test for mark in marks(image, concept)}
@@ -34,10 +35,9 @@ class Overlap:
         used = [clash for clash in clashes if clash["train"] in self._learned]
         left_out = [clash for clash in clashes if clash["train"] not in self._learned]
         pairs = (f"{clash['train']} (test: {clash['test']})" for clash in used)
-        summary = f"learned from {a_few(pairs)}" if used else clean if self._confirmed else UNCONFIRMED
+        summary = f"learned from {a_few(pairs)}" if used else clean
         summary += f"; training left out {a_few(clash['train'] for clash in left_out)}" if left_out else ""
-        found = {"in_both": used, "left_out": left_out, "training_confirmed": self._confirmed}
-        return Verdict.of(bool(used) or not self._confirmed, summary, figures | found)
+        return Verdict.of(bool(used), summary, figures | {"in_both": used, "left_out": left_out})
 
     def concepts(self) -> Verdict:
         is_things = self._inputs["test"].info["dataset"].startswith("things")

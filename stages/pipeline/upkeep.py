@@ -11,6 +11,8 @@ from stages.workspace.artifact import Step
 from stages.workspace.store import Workspace
 from stages.workspace.survey import Entry, inputs_of, survey
 
+FROM_RECORDINGS = ("epochs", "trials", "prestimulus")
+
 
 @dataclass(frozen=True)
 class Status:
@@ -21,7 +23,7 @@ class Status:
 
 
 def _orphans(entries: list[Entry], source: Source) -> set[str]:
-    subjects, stages = [], {"pictures", "saliency", "features"}
+    subjects, stages = [], {"pictures", "saliency", "features", "thumbnails"}
     with suppress(AbsentError):
         subjects = source.subjects
     with suppress(CaiaError):
@@ -30,7 +32,7 @@ def _orphans(entries: list[Entry], source: Source) -> set[str]:
         entry.key
         for entry in entries
         if entry.manifest
-        and (entry.stage in stages or (entry.stage == "epochs" and entry.manifest.label not in subjects))
+        and (entry.stage in stages or (entry.stage in FROM_RECORDINGS and entry.manifest.label not in subjects))
     }
 
 

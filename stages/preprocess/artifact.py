@@ -20,6 +20,10 @@ class Epochs:
         return self if kept.all() else Epochs(self.signals[kept], self.images[kept], self.concepts[kept])
 
 
+def labelled(images: np.ndarray, concepts: np.ndarray) -> set[tuple[str, str]]:
+    return set(zip(images.tolist(), concepts.tolist(), strict=True))
+
+
 def read_labels(artifact: Artifact, split: str) -> tuple[np.ndarray, np.ndarray]:
     """Each row's image id and concept."""
     return read_array(artifact.path, f"{split}_image"), read_array(artifact.path, f"{split}_concept")

@@ -1,4 +1,4 @@
-"""Makes decoders, and reads and writes a model artifact's weights."""
+"""Makes decoders, and reads and writes a model artifact's files."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +10,8 @@ from stages.model.architecture import Architecture
 from stages.model.brain import BrainDecoder
 from stages.model.decoder import Decoder
 from stages.model.pixels import PixelDecoder, small_network
+from stages.preprocess.artifact import labelled
+from stages.workspace.arrays import read_array, write_arrays
 from stages.workspace.artifact import Artifact
 
 
@@ -42,3 +44,13 @@ def load_decoder(model: Artifact, member: int = 0) -> BrainDecoder:
 
 def load_ensemble(model: Artifact) -> list[BrainDecoder]:
     return [load_decoder(model, member) for member in range(model.manifest.settings["ensemble"])]
+
+
+def save_learned(folder: Path, labels: set[tuple[str, str]]) -> None:
+    images, concepts = zip(*sorted(labels), strict=True)
+    write_arrays(folder, learned_image=images, learned_concept=concepts)
+
+
+def learned_from(model: Artifact) -> set[tuple[str, str]]:
+    """The image id and concept of every trial that fitted, validated or calibrated it."""
+    return labelled(read_array(model.path, "learned_image"), read_array(model.path, "learned_concept"))

@@ -11,7 +11,7 @@ import numpy as np
 
 from stages.features.artifact import picture_rows
 from stages.hardware import repeatable_device
-from stages.train.artifact import save_weights
+from stages.train.artifact import save_learned, save_weights
 from stages.train.data import load_training, teachers
 from stages.train.fitting import Fitted, fit
 from stages.train.settings import ALTERNATIVES, TESTED_ON, TrainSettings
@@ -61,6 +61,7 @@ def build_model(
         checkpoint = job.out / SCRATCH / f"checkpoint-{next(runs)}.safetensors"
         return fit(settings, data, pictures, device, checkpoint, weights)
 
+    save_learned(job.out, data.labels)
     chosen, first, tried = _choose_parts(settings, fit_with)
     save_weights(job.out, 0, first.weights)
     for member in range(1, settings.ensemble):

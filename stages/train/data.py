@@ -11,7 +11,7 @@ from stages.datasets.channels import plain
 from stages.errors import CaiaError
 from stages.features.artifact import PictureRows
 from stages.model.codes import Coder, Codes
-from stages.preprocess.artifact import Epochs, read_epochs, read_labels
+from stages.preprocess.artifact import Epochs, labelled, read_epochs, read_labels
 from stages.train.settings import TESTED_ON, TRAINED_ON
 from stages.workspace.artifact import Artifact
 
@@ -30,6 +30,7 @@ class TrainingData:
     held_out: list[str]
     channels: list[str]
     rate: float
+    labels: set[tuple[str, str]]  # image ids with their concepts
 
 
 def held_out_concepts(concepts: np.ndarray) -> np.ndarray:
@@ -112,6 +113,7 @@ def split_for_validation(
         held_out.tolist(),
         channels,
         rate,
+        labelled(np.concatenate([epochs.images for epochs in subjects]), concepts),
     )
 
 

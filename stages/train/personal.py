@@ -11,8 +11,8 @@ from stages.errors import CaiaError
 from stages.features.artifact import PictureRows, picture_rows
 from stages.hardware import repeatable_device
 from stages.model.brain import BrainDecoder
-from stages.preprocess.artifact import Epochs
-from stages.train.artifact import load_ensemble, save_weights
+from stages.preprocess.artifact import Epochs, labelled
+from stages.train.artifact import learned_from, load_ensemble, save_learned, save_weights
 from stages.train.build import about
 from stages.train.data import TrainingData, code_pictures, split_for_validation, training_epochs
 from stages.train.fitting import run
@@ -59,10 +59,13 @@ def build_personal(job: Job, settings: TrainSettings, device_name: str) -> dict[
     subject, known, repetitions = person.info["subject"], shared.info["trained_on"], person.info["repetitions"]
     calibration: dict[str, Any] = {}
     data: TrainingData | None = None
+    labels = learned_from(shared)
     if settings.calibrated:
         (own,) = training_epochs([person], [person], pictures, shared.info["channels"])
         own = _a_few(own, settings.adapt, subject) if settings.adapt else own
         calibration = {"pictures": len(own.images), "trials": round(len(own.images) * repetitions["train"])}
+        labels |= labelled(own.images, own.concepts)
+    save_learned(job.out, labels)
     if settings.adapt:
         data = split_for_validation([own], pictures, shared.info["channels"], person.info["sfreq"])
     for member, decoder in enumerate(load_ensemble(shared)):
