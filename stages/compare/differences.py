@@ -8,7 +8,7 @@ import numpy as np
 from scipy import stats
 
 from stages.compare.methods import Method, require_comparable
-from stages.evaluate.results import _t_interval
+from stages.evaluate.results import t_interval
 
 RESAMPLES = 2**16  # so the test is exact for up to 16 units
 
@@ -34,7 +34,7 @@ def _holm(p_values: np.ndarray) -> np.ndarray:
 def _difference(baseline: Method, method: Method, measure: str) -> dict[str, Any]:
     before, after = baseline.scores(measure), method.scores(measure)
     differences = (after - before).round(14)
-    low, high = _t_interval(differences, -1.0, 1.0)
+    low, high = t_interval(differences, -1.0, 1.0)
     return {
         "method": method.name,
         "baseline": baseline.name,

@@ -81,7 +81,7 @@ def _binomial_interval(hits: float, total: int) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _t_interval(values: np.ndarray, lowest: float, highest: float) -> tuple[float, float]:
+def t_interval(values: np.ndarray, lowest: float, highest: float) -> tuple[float, float]:
     if len(values) < 2:
         return lowest, highest
     margin = special.stdtrit(len(values) - 1, 1 - TAIL) * values.std(ddof=1) / np.sqrt(len(values))
@@ -109,7 +109,7 @@ def figures_of(ranks: Ranks, topk: Sequence[int], ways: Sequence[int] | None = N
         if name.startswith(("top", "way")):
             interval = _binomial_interval(values.sum(), queries)
         else:
-            interval = _t_interval(values, *_bounds(name, candidates))
+            interval = t_interval(values, *_bounds(name, candidates))
         result[f"{name}_low"], result[f"{name}_high"] = interval
     return result
 
@@ -138,7 +138,7 @@ def mean_of(results: Sequence[Mapping[str, Any]], topk: Sequence[int]) -> dict[s
         below, above = (np.linalg.norm(by_subject(f"{name}_{end}") - values) / len(values) for end in ("low", "high"))
         low, high = values.mean() - below, values.mean() + above
         if len(subjects) > 1:
-            across = _t_interval(values, *_bounds(name, max(result["n_candidates"] for result in results)))
+            across = t_interval(values, *_bounds(name, max(result["n_candidates"] for result in results)))
             low, high = min(low, across[0]), max(high, across[1])
         figures = {
             "": values.mean(),
