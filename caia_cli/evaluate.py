@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from stages.workspace.artifact import Artifact
 
 DEFAULT_TOPK = (1, 5)
+NEXT = "next: caia audit, or for a model with bands, caia export-bands"
 OWN_CSV = {"by_repetitions": "repetitions", "confusions": "confusions"}
 
 
@@ -124,4 +125,4 @@ def evaluate(
     shown = summary["results"], summary["mean"], ks
     typer.echo(as_json(summary) if json else scoreboard(*shown, further_tables(*shown)))
     if not scores:
-        note("next: caia export-bands")
+        note(NEXT)

@@ -11,6 +11,7 @@ from typer.core import TyperCommand, TyperGroup
 from stages.errors import CaiaError
 
 DATASET = re.compile(r"things[-_].*|bids|custom|alljoined", re.IGNORECASE)
+OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory")  # as PyTorch puts it
 
 
 class Command(TyperCommand):
@@ -54,5 +55,9 @@ class Group(TyperGroup):
         except OSError as error:
             place = f": {error.filename}" if error.filename else ""
             message = f"{error.strerror or error}{place}. Fix that and run the command again; finished work is kept."
+        except (MemoryError, RuntimeError) as error:
+            if not isinstance(error, MemoryError) and not OUT_OF_MEMORY.search(str(error)):
+                raise
+            message = "Out of memory. Use fewer channels, subjects or samples, or a smaller --batch-size."
         typer.echo(f"error: {' '.join(message.splitlines())}", err=True)
         raise typer.Exit(1)

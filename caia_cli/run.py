@@ -2,7 +2,7 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from caia_cli.evaluate import DEFAULT_TOPK, summarised
+from caia_cli.evaluate import DEFAULT_TOPK, NEXT, summarised
 from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, WorkspaceOption, opened
 from caia_cli.output import as_json, note
 from caia_cli.scoreboard import scoreboard
@@ -40,4 +40,4 @@ def run(device: Device = DeviceName.auto, folder: WorkspaceOption = DEFAULT_WORK
     with opened(folder) as (workspace, choices):
         summary, _ = bring_up_to_date(Plan(workspace, choices, device.value))
     typer.echo(as_json(summary) if json else scoreboard(summary["results"], summary["mean"], DEFAULT_TOPK))
-    note("next: caia export-bands")
+    note(NEXT)

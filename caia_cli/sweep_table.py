@@ -55,6 +55,7 @@ def _notes(summary: Summary) -> list[str]:
     return [
         f"Top-1 / top-5 accuracy in %, {spread}.",
         *[f"Run with {' '.join(summary['overrides'])}."] * bool(summary["overrides"]),
+        *[f"From caia.toml and earlier commands: {' '.join(summary['inherited'])}."] * bool(summary["inherited"]),
         *[PAIRED] * ("paired" in protocols),
         *["Calibrated: the model was adapted with this subject's training trials."] * ("calibrated" in protocols),
         *[f"Published rows are quoted, not run here: {sources}."] * bool(sources),

@@ -9,7 +9,8 @@ from caia_cli.options import (
     opened,
     options_from,
 )
-from caia_cli.output import note_choices, show_artifacts
+from caia_cli.output import note, note_choices, show_artifacts
+from stages.settings import Settings
 from stages.train.settings import TrainSettings
 
 if TYPE_CHECKING:
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 def _columns(model: "Artifact") -> dict[str, object]:
     info = model.info
+    adapted = (info.get("calibration") or {}).get("best")
     return {
         "subject": info["subject"] + (" (simulated)" if info["simulated"] else ""),
         "split": info["split"],
@@ -25,6 +27,7 @@ def _columns(model: "Artifact") -> dict[str, object]:
         "best epoch": f"{info['best']['epoch']} of {len(info['history'])}",
         "validation top-1": f"{info['best']['validation_top1']:.1%}",
         "held-out concepts": len(info["validation_concepts"]),
+        **({"once adapted": f"{adapted['validation_top1']:.1%}"} if adapted else {}),
     }
 
 
@@ -45,10 +48,14 @@ def train(
         choices.choose("train", options)
         plan = Plan(workspace, choices, device.value).for_training()
         steps = plan.models()
-        note_choices(
-            preprocess=plan.preprocess_settings,
-            saliency=plan.saliency_settings,
-            features=plan.feature_settings,
-        )
+        settings = plan.train_settings
+        used: dict[str, Settings] = {"preprocess": plan.preprocess_settings}
+        used |= {"saliency": plan.saliency_settings} if settings.views == "pair" else {}
+        if settings.blend != "pixels":
+            used["features"] = plan.feature_settings.model_copy(update={"views": settings.views})
+        note_choices(**used)
+        for name in ("bands", "attention", "protocol", "picture_map"):
+            if name in options and str(options[name]).lower() != str(now := getattr(settings, name)).lower():
+                note(f"warning: with the other settings, {name.replace('_', '-')} is {now}")
         models = plan.carry_out(steps)
         show_artifacts(workspace, [(model, _columns(model)) for model in models], json, "caia eval --topk 1 5")

@@ -1,8 +1,12 @@
+import os
 import shutil
 
 import pytest
 from helpers import TINY, Project
 from hypothesis import settings
+
+# Two test processes run at once, and threads that outnumber the cores wait on each other.
+os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 2) // 2)))
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("quick")

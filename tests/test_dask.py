@@ -158,4 +158,4 @@ def test_a_scheduler_that_goes_away(project, cluster):
 def test_without_dask(project, monkeypatch):
     monkeypatch.delitem(sys.modules, "stages.sweep.cluster", raising=False)
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "pip install 'caia[dask]'" in project.fails("sweep s.toml --scheduler tcp://127.0.0.1:0")
+    assert "pip install distributed" in project.fails("sweep s.toml --scheduler tcp://127.0.0.1:0")

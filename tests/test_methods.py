@@ -1,7 +1,10 @@
 """The presets and their parts, on a tiny data set. What they learn is in test_parts."""
 
+import shutil
+
 import numpy as np
 import pytest
+import torch
 from helpers import array, first, manifest, scramble
 from safetensors.numpy import load_file
 
@@ -168,3 +171,37 @@ def test_a_braindecode_model_is_an_encoder(trained):
 )
 def test_parts_that_do_not_fit(trained, options, message):
     assert message in trained.fails(TRAIN, options)
+
+
+def test_attention_needs_regions(trained):
+    trained.ok("features --grid 1")
+    assert "these features have only one" in trained.fails(TRAIN)
+
+
+def test_an_option_that_cannot_take_effect_is_pointed_out(trained):
+    assert "bands is False" in trained.ok(TRAIN, "--preset ridge --bands").stderr
+
+
+def test_a_preset_does_not_call_for_the_default_stages(empty, simulated):
+    empty.with_data(simulated("nice")).ok(TRAIN, "--preset nice")
+    shutil.rmtree(empty.data)
+    assert empty.builds("run") == ["scores"]
+    assert {artifact["state"] for artifact in empty.json("status")["artifacts"]} == {"current"}
+
+
+def test_only_runs_of_one_method_are_averaged(trained):
+    base, reseeded, ablated = (trained.made(TRAIN, options).name for options in ("", "--seed 1", "--no-bands"))
+    assert trained.json("eval --run", base, reseeded)["mean"]["n_subjects"] == 1
+    assert trained.json("eval --run", base, ablated)["mean"] is None
+
+
+def test_a_sweep_says_what_it_inherits(trained):
+    (trained.root / "caia.toml").write_text("[train]\nlearning_rate = 0.01")
+    (trained.root / "one.toml").write_text('subjects = [3]\n[[row]]\nname = "Ridge"\ntrain.preset = "ridge"')
+    trained.ok("preprocess things-eeg --test-repetitions 1")
+    assert "commands: preprocess.test_repetitions=1 train.learning_rate=0.01." in trained.ok("sweep one.toml").stdout
+
+
+def test_running_out_of_memory_is_one_line(trained, monkeypatch):
+    monkeypatch.setattr(Trainer, "run_epoch", lambda _: torch.empty(2**58))
+    assert trained.run(TRAIN, "--seed 1").stderr.splitlines()[-1].startswith("error: Out of memory")

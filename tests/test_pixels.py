@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from stages.model import pixels
 from stages.model.architecture import Architecture
+from stages.model.ranks import Ranks
 from stages.train.artifact import load_decoder, make_decoder
 from stages.workspace.store import Workspace
 
@@ -101,3 +102,10 @@ def test_by_default_clip_is_fine_tuned(trained):
     moved = np.abs(weights["network.1.conv1.weight"] - open_clip_tower().conv1.weight.detach().numpy())
     assert moved.max() == pytest.approx(1e-4, rel=0.05)  # Adam's first step is its rate
     assert trained.json("eval")["results"][0]["n_candidates"] == 6
+
+
+def test_every_training_subject_helps_to_choose_the_epoch(trained, monkeypatch):
+    ranked, rank = [], Ranks.of
+    monkeypatch.setattr(Ranks, "of", lambda scores: ranked.append(scores.shape) or rank(scores))
+    trained.ok(SMALL, "--loso")
+    assert ranked == [(2, 2)] * 2  # one picture of both held-out concepts, for both teachers

@@ -21,7 +21,7 @@ def build_bands(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, Any
     model = job.inputs["model"]
     decoder, shape = load_decoder(model), model.info["architecture"]
     if decoder.bands is None:
-        raise CaiaError(f"Model {model.key} was trained with --no-bands, so it has none. Train one with bands.")
+        raise CaiaError(f"Model {model.key} has no bands, from its preset or --no-bands. Train one with bands.")
     features = picture_rows(model_inputs)
     data = load_training(model_inputs, features)
     targets = probe_targets(decoder.coder, features, data.feature_rows)

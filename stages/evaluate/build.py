@@ -12,8 +12,17 @@ from stages.model.ranks import Ranks
 from stages.preprocess.artifact import read_epochs
 from stages.workspace.arrays import read_array, write_arrays
 from stages.workspace.artifact import Artifact, Job
+from stages.workspace.digests import digest_of_value
 
 MOST_GROUPS = 20  # more would steady the figure little, at the cost of a whole evaluation each
+
+
+def _method(model: Artifact, inputs: Mapping[str, Artifact]) -> str:
+    """The same for runs that differ only in subject and seed."""
+    recipe = (inputs.get("features") or inputs["saliency"]).info["recipe"]
+    settings = (model.manifest.settings, inputs["test"].manifest.settings, recipe)
+    incidental = ("seed", "bad_channels", "precision")
+    return digest_of_value([{name: each[name] for name in each if name not in incidental} for each in settings])[:8]
 
 
 def build_scores(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, Any]:
@@ -30,6 +39,7 @@ def build_scores(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, An
         "subject": recordings["subject"],
         "split": model.info["split"],
         "preset": model.manifest.settings["preset"],
+        "method": _method(model, model_inputs),
         "seed": model.manifest.settings["seed"],
         "protocol": model.info["protocol"],
         "calibration": model.info.get("calibration"),

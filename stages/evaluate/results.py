@@ -17,7 +17,7 @@ from stages.workspace.artifact import Artifact
 
 TAIL = 0.025
 USUAL_WAYS = (2, 10, 50, 100, 200, 500, 1000)
-ALIKE = ("dataset", "split", "preset", "protocol", "simulated")  # results that differ in any are never pooled
+ALIKE = ("dataset", "split", "preset", "method", "protocol", "simulated")  # others are never pooled
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Scored:
                 f"{path} holds {scores.dtype} of shape {scores.shape}. Save a matrix of numbers with a row per "
                 "query, a column per candidate, and the right answers on the diagonal."
             )
-        unknown = dict.fromkeys(["dataset", "subject", "split", "preset", "seed", "simulated"])
+        unknown = dict.fromkeys(["dataset", "subject", "split", "preset", "method", "seed", "simulated"])
         about = {"run": path.name, **unknown, "protocol": "external"}
         return cls(about, scores, Ranks.of(scores, str(path)), [str(number) for number in range(scores.shape[1])])
 

@@ -33,7 +33,8 @@ class Scorer:
         self.pictures, self._members = picture_rows(model_inputs), load_ensemble(model)
         self.paired = model.manifest.settings["protocol"] == "paired"
         # Cached models take a moment anywhere, and the processor gives the same digits everywhere.
-        self._device = pick_device("auto" if model.manifest.settings["blend"] == "pixels" else "cpu")
+        accelerated = model.manifest.settings["blend"] == "pixels" and model.info["device"] != "cpu"
+        self._device = pick_device("auto" if accelerated else "cpu")
 
     def _of_member(self, decoder: BrainDecoder, signals: Tensor, rows: np.ndarray) -> Tensor:
         codes = Codes(*(part.to(self._device) for part in code_pictures(decoder.coder, self.pictures, rows)))

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from stages.datasets.settings import SourceSettings, followed
+from stages.datasets.settings import PLACES, SourceSettings, followed
 from stages.errors import CaiaError, suggest
 from stages.features.settings import FeatureSettings
 from stages.preprocess.settings import PreprocessSettings
 from stages.saliency.settings import SaliencySettings
-from stages.settings import Settings
+from stages.settings import Settings, words
 from stages.train.presets import preset_values
 from stages.train.settings import TrainSettings
 from stages.workspace.artifact import FORMAT_VERSION
@@ -142,6 +142,9 @@ class Choices:
             other.choose("preprocess", {})
         return other
 
+    def was_chosen(self, stage: str) -> bool:
+        return stage in self._options
+
     def _given(self, stage: str, name: str) -> Any:
         return (self._config.get(stage, {}) | self._options.get(stage, {}) | self._pinned.get(stage, {})).get(name)
 
@@ -155,7 +158,9 @@ class Choices:
 
     def _preset(self, preset: str, stage: str) -> Values:
         split = {name: given for name in ("loso", "adapt") if (given := self._given("train", name))}
-        return preset_values(preset, stage, self._dataset == "things-meg", TrainSettings.checked(split).loso)
+        values = preset_values(preset, stage, self._dataset == "things-meg", TrainSettings.checked(split).loso)
+        # A few pictures give too noisy a mean, and the adapted layer does that job.
+        return {name: value for name, value in values.items() if name != "mean_shift" or "adapt" not in split}
 
     def settings(self, kind: type[SomeSettings], preset: str = "default") -> SomeSettings:
         stage = next(name for name, section in SECTIONS.items() if section is kind)
@@ -175,6 +180,19 @@ class Choices:
             for name, value in self._preset(preset, stage).items()
             if self._config.get(stage, {}).get(name, value) != value and name not in self._pinned.get(stage, {})
         ]
+
+    def inherited(self) -> list[str]:
+        """What caia.toml and earlier commands add to the pinned settings and the preset, as STAGE.NAME=VALUE."""
+        bare = self.pinned({})
+        bare._config, bare._options = {}, {"preprocess": {"dataset": self._dataset}}
+        found = []
+        for stage, kind in SECTIONS.items():
+            now, plain = (
+                each.settings(kind, self.preset).model_dump(mode="json", exclude=PLACES) for each in (self, bare)
+            )
+            differing = {name: value for name, value in now.items() if value != plain[name]}
+            found += [f"{stage}.{name}={','.join(words(value))}" for name, value in differing.items()]
+        return found
 
     def save(self, models: list[str] | None = None) -> Callable[[], None]:
         """Merge into the file, which other commands may have changed meanwhile. Returns how to undo it."""

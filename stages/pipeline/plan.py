@@ -187,7 +187,12 @@ class Plan:
                     add(needed)
                 steps[step.key] = step
 
-        for step in [*self.all_epochs(), self.pictures, self.features, *self.for_training().models()]:
+        training, chosen = self.for_training(), self.choices.was_chosen
+        # A preset may need none of what the earlier stages would make by default.
+        earlier = [*(self.all_epochs() if training is self or chosen("preprocess") else []), self.pictures]
+        earlier += [self.saliency] if chosen("saliency") else []
+        earlier += [self.features] if chosen("features") else []
+        for step in [*earlier, *training.models()]:
             add(step)
         return list(steps.values())
 

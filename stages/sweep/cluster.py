@@ -21,7 +21,7 @@ from stages.workspace.store import Workspace
 try:
     import distributed
 except ImportError:
-    raise CaiaError("--scheduler needs Dask. Install it with: pip install 'caia[dask]'") from None
+    raise CaiaError("--scheduler needs Dask. Install it with: pip install distributed") from None
 
 log = logging.getLogger("caia")
 

@@ -70,4 +70,7 @@ def summarise_sweep(file: SweepFile, runs: Sequence[Run], failures: Mapping[str,
             rows.append(_measured([run for run in runs if run.row.name == name], *own))
         rows += [_published(score) for score in file.published if score.name == written and names]
     rows += [_published(score) for score in file.published if score.name not in file.rows]
-    return {"title": file.title, "rows": rows, "results": results, "failed": failed}
+    inherited = dict.fromkeys(
+        each for row in {run.row.name: run.row for run in runs}.values() for each in row.choices.inherited()
+    )
+    return {"title": file.title, "inherited": list(inherited), "rows": rows, "results": results, "failed": failed}

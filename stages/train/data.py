@@ -104,7 +104,9 @@ def split_for_validation(
     if not galleries:
         raise CaiaError("No subject saw two of the held-out concepts. Preprocess more days or concepts.")
     return TrainingData(
-        torch.from_numpy(np.concatenate([epochs.signals for epochs in subjects])),
+        torch.from_numpy(
+            subjects[0].signals if len(subjects) == 1 else np.concatenate([each.signals for each in subjects])
+        ),
         torch.from_numpy(pictures),
         torch.arange(len(subjects)).repeat_interleave(torch.tensor([len(epochs.images) for epochs in subjects])),
         rows,

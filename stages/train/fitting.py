@@ -47,6 +47,11 @@ def _architecture(settings: TrainSettings, data: TrainingData, pictures: Picture
         views, regions, width = 2, 1, SMALL_WIDTH if settings.image_network == "small" else CLIP_WIDTH
     else:
         views, regions, width = pictures.shape
+        if regions == 1 and settings.attention:
+            raise CaiaError(
+                "Attention weighs the regions of a picture, and these features have only one. "
+                "Train with --fusion linear or centre, or run 'caia features' with a middle layer and a --grid above 1."
+            )
     chosen = settings.model_dump(include={part.name for part in fields(Architecture)})
     people = int(data.people.max()) + 1 if settings.joint else 0
     return Architecture(channels, samples, data.rate, width, regions, views, people, **chosen)

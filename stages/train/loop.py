@@ -62,10 +62,14 @@ class Trainer:
         self.state = Training(objective, optimiser)
         self._by_picture = settings.multi_positive or settings.mixup
         self._galleries = data.galleries
-        if settings.blend == "pixels":  # one picture of each concept, as the authors validate
+        if settings.blend == "pixels":  # one picture of each concept from each subject, as the authors validate
             each_pair = settings.attention and settings.protocol != "paired"
-            parts = -(-len(data.galleries[0]) // PIXEL_GALLERY) if each_pair else 1
-            self._galleries = list(data.galleries[0].tensor_split(parts))
+            firsts = {int(data.people[gallery[0]]): gallery for gallery in reversed(data.galleries)}.values()
+            self._galleries = [
+                part
+                for gallery in firsts
+                for part in gallery.tensor_split(-(-len(gallery) // PIXEL_GALLERY) if each_pair else 1)
+            ]
 
     def _mixed_precision(self) -> torch.autocast:
         wanted = self.settings.blend == "pixels" and self.device.type == "cuda" and has_native_bfloat16(self.device)

@@ -23,6 +23,7 @@ from stages.workspace.store import SCRATCH
 
 ADAPTATION = {"epochs": 50, "batch_size": 64, "learning_rate": 1e-3, "multi_positive": False, "mixup": False}
 SHIFT_RESPONSES, SHIFT_PICTURES = 50, 1024
+FEWEST_GROUPS = 10  # that share no response, or the mean would keep their noise
 
 
 def _a_few(epochs: Epochs, count: int, subject: str) -> Epochs:
@@ -77,7 +78,7 @@ def build_personal(job: Job, settings: TrainSettings, device_name: str) -> dict[
             decoder.cpu().load_state_dict(fitted.weights)
             calibration.setdefault("best", fitted.best)
         if settings.mean_shift:
-            group = max(1, round(repetitions["test"] / repetitions["train"]))
+            group = max(1, min(round(repetitions["test"] / repetitions["train"]), len(own.images) // FEWEST_GROUPS))
             decoder.shift.copy_(mean_shift(decoder, own, pictures, group))
         save_weights(job.out, member, decoder.state_dict())
     finished = {"architecture": asdict(decoder.shape), "calibration": calibration or None}

@@ -8,6 +8,8 @@ Values = dict[str, Any]
 FULL_SECOND = {"tmin": 0.0, "tmax": 1.0, "or_shorter": True}
 ALL_CHANNELS = {"channels": ["all"]}
 FINAL_EMBEDDING = {"layer": "final"}
+# These equal the defaults. They are listed so that a caia.toml that changes them is pointed out.
+USUAL = {"epochs": 50, "learning_rate": 1e-4, "weight_decay": 1e-4, "dropout": 0.3, "confidence": 0.95}
 PLAIN = {"bands": False, "boundary": False}
 BASELINE = PLAIN | {"fusion": "original", "picture_map": "none"}
 
@@ -18,7 +20,9 @@ PRESETS: dict[str, dict[str, Values]] = {
     "paper": {
         "preprocess": FULL_SECOND,
         "preprocess on meg": ALL_CHANNELS,
-        "train": {"blend": "pixels", "wavelet": "paper", "normalise": "both", "batch_size": 128},
+        "train": USUAL
+        | {"blend": "pixels", "wavelet": "paper", "normalise": "both", "batch_size": 128}
+        | {"boundary_weight": 0.01, "entropy_weight": 0.01},
         "train on meg": {"learning_rate": 5e-5, "boundary_weight": 0.005},
         "train loso": {"learning_rate": 1e-5},
     },
@@ -26,7 +30,7 @@ PRESETS: dict[str, dict[str, Values]] = {
         "preprocess": FULL_SECOND,
         "preprocess on meg": ALL_CHANNELS,
         "features": FINAL_EMBEDDING,
-        "train": BASELINE | {"fusion": "uncertainty", "batch_size": 1024},
+        "train": USUAL | BASELINE | {"fusion": "uncertainty", "batch_size": 1024},
         "train loso": {"learning_rate": 1e-5},
     },
     "nice": {

@@ -151,9 +151,8 @@ class TrainSettings(Settings):
             and (self.fusion not in PAPER_FUSIONS or self.regions == "each" or self.choose or self.mean_shift),
             "--multi-positive and --mixup do not go with pixels, the paired protocol or --fusion uncertainty": across
             and (pixels or self.protocol == "paired" or self.fusion == "uncertainty"),
-            f"--fusion {self.fusion} on cached features needs --picture-map linear": self.fusion in BLENDS
-            and nonlinear
-            and not pixels,
+            f"--fusion {self.fusion} on cached features needs --picture-map linear, "
+            "and a --choose without picture-map": self.fusion in BLENDS and nonlinear and not pixels,
             "Ridge regression has a closed form, so it takes --fusion centre, saliency or original, and none of "
             "--blend pixels, --joint, --adapt, --choose, --ensemble, --multi-positive and --mixup": ridge
             and (
