@@ -201,7 +201,9 @@ def test_commands_started_together_do_shared_work_once(empty, simulated):
 def test_status_gives_sizes_and_what_is_missing(trained):
     report = trained.json("status")
     (model,) = [entry for entry in report["artifacts"] if entry["stage"] == "model"]
-    assert model["bytes"] == sum(path.stat().st_size for path in first(trained.workspace, "model/*").iterdir())
+    assert model["bytes"] == sum(
+        path.stat().st_size for path in first(trained.workspace, "model/*").rglob("*") if path.is_file()
+    )
     assert [step["stage"] for step in report["missing"]] == ["bands"]
     assert "Not built yet: bands sub-03" in trained.ok("status").stdout
 
