@@ -1,4 +1,4 @@
-"""What the authors' paired protocol scores on pure noise, beside the zero-shot protocol. Takes about 15 minutes.
+"""What the authors' paired protocol scores on pure noise, beside the zero-shot protocol. Takes about 20 minutes.
 
 python examples/leak.py PHOTO_FOLDER
 """
