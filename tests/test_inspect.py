@@ -103,7 +103,7 @@ def test_real_recordings_have_the_events_that_mne_finds(empty, name):
 )
 def test_real_sidecars_have_the_events_that_pandas_counts(empty, dataset, column, rate):
     path = first(SHARED / "sidecars" / dataset, "*events.tsv*")
-    (events,) = (table for table in empty.json("inspect", path.parent)["tables"] if table["path"] == str(path))
+    (events,) = (table for table in empty.json("inspect", path.parent)["tables"] if path.name in table["path"])
     expected = pd.read_csv(path, sep="\t")[column].value_counts()
     assert events["counts"] == {f"{column} {kind}": count for kind, count in expected.items()}
     assert (events["rows"], events["sfreq"]) == (expected.sum(), rate)

@@ -190,7 +190,7 @@ def test_a_download_is_verified_and_a_local_copy_gives_the_same_artifact(project
     hub_gives(monkeypatch, project.root / "small.pth")
     assert "not the published weights" in project.fails("saliency --backend u2net")
     stand_in = replace(U2NET, digest=hashlib.sha256((project.root / "small.pth").read_bytes()).hexdigest())
-    for module in ("pipeline.plan", "saliency.u2net"):
+    for module in ("pipeline.picture_steps", "saliency.u2net"):
         monkeypatch.setattr(f"stages.{module}.U2NET", stand_in)
     downloaded = project.made("saliency --backend u2net")
     assert array(downloaded, "saliency").max() == 255
