@@ -52,7 +52,7 @@ def train(
         used: dict[str, Settings] = {"preprocess": plan.preprocess_settings}
         used |= {"saliency": plan.saliency_settings} if settings.views == "pair" else {}
         if settings.blend != "pixels":
-            used["features"] = plan.feature_settings.model_copy(update={"views": settings.views})
+            used["features"] = plan.training_features
         note_choices(**used)
         for name in ("bands", "attention", "protocol", "picture_map"):
             if name in options and str(options[name]).lower() != str(now := getattr(settings, name)).lower():

@@ -118,13 +118,17 @@ class Plan:
     def features(self) -> Step:
         return self.picture_steps.features(self.feature_settings, self.saliency_settings)
 
+    @property
+    def training_features(self) -> FeatureSettings:
+        """The chosen ones, of the views that the fusion needs."""
+        return self.feature_settings.model_copy(update={"views": self.train_settings.views})
+
     @cached_property
     def _picture_inputs(self) -> tuple[dict[str, Step], dict[str, str]]:
         """What training reads of the pictures, and the digest of any weights that it starts from."""
         settings, steps, inputs = self.train_settings, self.picture_steps, {"pictures": self.pictures}
         if settings.blend != "pixels":
-            features = self.feature_settings.model_copy(update={"views": settings.views})
-            return inputs | {"features": steps.features(features, self.saliency_settings)}, {}
+            return inputs | {"features": steps.features(self.training_features, self.saliency_settings)}, {}
         unblurred = SaliencySettings.checked({"w0": 0, "g": 0})  # makes the centre copy the picture itself
         inputs["saliency"] = steps.saliency(unblurred) if settings.fusion == "original" else self.saliency
         if settings.image_network == "small":
@@ -152,7 +156,7 @@ class Plan:
         test, teachers = self.epochs(subject), self._teachers(subject)
         taught: dict[str, Step] = {TRAINED_ON + teacher: self.epochs(teacher) for teacher in teachers} | pictures
         inputs = taught | {TESTED_ON: test}
-        label = subject + (" loso" if settings.loso else " joint" if settings.joint else "")
+        label = f"{subject} {settings.split}" if settings.pooled else subject
 
         def clip_weights() -> Path | None:
             return (self.feature_settings.weights or BACKBONES[CLIP_RN50].download()) if weights else None

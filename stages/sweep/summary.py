@@ -12,10 +12,6 @@ Values = dict[str, Any]
 MEASURES = [f"top{k}" for k in TOPK]
 
 
-def split_of(run: Run) -> str:
-    return "loso" if run.train.loso else "joint" if run.train.joint else "within-subject"
-
-
 def _over_seeds(results: Sequence[Values]) -> Values:
     """The mean, and the standard deviation between seeds of the mean over these results' subjects."""
     seeds, cell = {result["seed"] for result in results}, dict[str, Any]()
@@ -37,7 +33,7 @@ def _measured(runs: Sequence[Run], results: Sequence[Values], failed: Sequence[V
         "name": runs[0].row.name,
         "published": False,
         "protocol": runs[0].train.scored_as,
-        "split": split_of(runs[0]),
+        "split": runs[0].train.split,
         "data": " and ".join(kinds),
         "n_candidates": sorted({result["n_candidates"] for result in results}),
         "seeds": sorted({run.seed for run in runs}),

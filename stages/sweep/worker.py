@@ -40,9 +40,7 @@ def feature_shards(task: Task, count: int) -> list[Step]:
     if task.step.stage != "features" or task.step.label:  # only a shard has a label
         return []
     plan = task.plan
-    settings = plan.feature_settings
-    if task.subject:
-        settings = settings.model_copy(update={"views": plan.train_settings.views})
+    settings = plan.training_features if task.subject else plan.feature_settings
     shards = plan.picture_steps.feature_shards(settings, plan.saliency_settings, count)
     return shards if len(shards) > 1 else []
 

@@ -44,7 +44,7 @@ def about(inputs: Mapping[str, Artifact], settings: TrainSettings) -> dict[str, 
     recordings = [artifact for artifact in inputs.values() if artifact.manifest.stage == "epochs"]
     return {
         "subject": inputs[TESTED_ON].info["subject"] if TESTED_ON in inputs else None,
-        "split": "loso" if settings.loso else "joint" if settings.joint else "within-subject",
+        "split": settings.split,
         "protocol": settings.scored_as,
         "trained_on": [artifact.info["subject"] for artifact in teachers(inputs)],
         "simulated": any(artifact.info["simulated"] for artifact in recordings),

@@ -175,6 +175,10 @@ class TrainSettings(Settings):
         return self.loso or self.joint
 
     @property
+    def split(self) -> str:
+        return "loso" if self.loso else "joint" if self.joint else "within-subject"
+
+    @property
     def views(self) -> str:
         return VIEWS.get(self.fusion, "pair")
 
