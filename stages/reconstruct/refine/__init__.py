@@ -1,0 +1,1 @@
+"""The second stage: predicted CLIP features guide a diffusion model from the first picture to a sharp one."""
