@@ -1,0 +1,44 @@
+"""Writes a quality artifact: `image`, and each picture's value as `SET_METRIC`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from stages.reconstruct.metrics.measure import Judge, require_few_enough
+from stages.reconstruct.metrics.summary import summarise
+from stages.reconstruct.prepare.artifact import open_pictures, read_ids
+from stages.workspace.arrays import GROUP, read_array, write_arrays
+from stages.workspace.artifact import Artifact, Job
+from stages.workspace.store import SCRATCH
+
+FACTS = ("dataset", "subject", "modality", "simulated", "test_pictures_in_train")
+
+
+def sets_in(artifact: Artifact) -> list[str]:
+    """The sets of pictures in a redrawn or refined artifact, the baseline first."""
+    return [name for name in ("unfiltered", "filtered") if (artifact.path / GROUP / name).is_dir()]
+
+
+def build_quality(
+    job: Job, prepared: Artifact, protocol: str, files: Mapping[str, Path], digests: Mapping[str, str], device: str
+) -> dict[str, Any]:
+    ids = read_ids(prepared, "test")
+    require_few_enough(len(ids))
+    sets = {
+        prefix + name: read_array(job.inputs[stage].path, name)
+        for stage, prefix in (("redrawn", ""), ("refined", "refined_"))
+        if stage in job.inputs
+        for name in sets_in(job.inputs[stage])
+    }
+    judge = Judge(np.asarray(open_pictures(prepared, "test", "large")[:]), protocol, job.out / SCRATCH)
+    values = judge.measure(sets, files, device)
+    arrays = {f"{name}_{metric}": each for name in values for metric, each in values[name].items()}
+    write_arrays(job.out, image=ids, **arrays)
+    summary = summarise(judge, values, protocol, digests)
+    # The filter is judged within a stage, and refining within a set.
+    crossed = {"refined_filtered - unfiltered", "refined_unfiltered - filtered"}
+    differences = {name: each for name, each in summary["differences"].items() if name not in crossed}
+    facts = {name: prepared.info[name] for name in FACTS} | {"seen_in_training": bool(prepared.info[FACTS[-1]])}
+    return facts | summary | {"differences": differences, "cautions": prepared.info["cautions"] + summary["cautions"]}
