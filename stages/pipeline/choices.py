@@ -3,7 +3,7 @@
 import copy
 import logging
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +13,9 @@ from stages.datasets.settings import PLACES, SourceSettings, followed
 from stages.errors import CaiaError, suggest
 from stages.features.settings import FeatureSettings
 from stages.preprocess.settings import PreprocessSettings
+from stages.reconstruct.prepare.settings import PrepareSettings
+from stages.reconstruct.refine.settings import RefineSettings
+from stages.reconstruct.settings import EncodeSettings, FitSettings
 from stages.saliency.settings import SaliencySettings
 from stages.settings import Settings, words
 from stages.train.presets import preset_values
@@ -28,8 +31,13 @@ SECTIONS: dict[str, type[Settings]] = {
     "saliency": SaliencySettings,
     "features": FeatureSettings,
     "train": TrainSettings,
+    "prepare": PrepareSettings,
+    "encode": EncodeSettings,
+    "fit": FitSettings,
+    "refine": RefineSettings,
 }
-PATH_SETTINGS = ("source", "images", "table", "weights")
+IDENTIFYING, REDRAWING = ("preprocess", "saliency", "features", "train"), ("prepare", "encode", "fit", "refine")
+PATH_SETTINGS = ("source", "images", "table", "weights", "adapter")
 CONFIG, CHOICES = "caia.toml", "choices.json"
 
 Values = dict[str, Any]
@@ -181,14 +189,15 @@ class Choices:
             if self._config.get(stage, {}).get(name, value) != value and name not in self._pinned.get(stage, {})
         ]
 
-    def inherited(self) -> list[str]:
+    def inherited(self, stages: Iterable[str] = IDENTIFYING) -> list[str]:
         """What caia.toml and earlier commands add to the pinned settings and the preset, as STAGE.NAME=VALUE."""
         bare = self.pinned({})
         bare._config, bare._options = {}, {"preprocess": {"dataset": self._dataset}}
         found = []
-        for stage, kind in SECTIONS.items():
+        for stage in stages:
             now, plain = (
-                each.settings(kind, self.preset).model_dump(mode="json", exclude=PLACES) for each in (self, bare)
+                each.settings(SECTIONS[stage], self.preset).model_dump(mode="json", exclude=PLACES)
+                for each in (self, bare)
             )
             differing = {name: value for name, value in now.items() if value != plain[name]}
             found += [f"{stage}.{name}={','.join(words(value))}" for name, value in differing.items()]

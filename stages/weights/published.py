@@ -28,7 +28,8 @@ class Published:
     @property
     def advice(self) -> str:
         if not self.repository:
-            return f"Run 'caia {self.command} --weights FILE' with the tensors of that network."
+            what = f"a copy of {self.authors_copy}" if self.authors_copy else "the tensors of that network"
+            return f"Run 'caia {self.command} --weights FILE' with {what}."
         address = f"https://huggingface.co/{self.repository}/resolve/{self.revision}/{self.file}"
         places = f"{address} or {self.authors_copy}" if self.authors_copy else address
         return f"Fetch {places} by hand and run 'caia {self.command} --weights FILE'."

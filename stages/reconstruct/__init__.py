@@ -1,0 +1,1 @@
+"""Redraws pictures from brain responses."""
