@@ -6,19 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from stages.reconstruct.metrics.artifact import sets_in
 from stages.reconstruct.metrics.measure import Judge, require_few_enough
 from stages.reconstruct.metrics.summary import summarise
 from stages.reconstruct.prepare.artifact import open_pictures, read_ids
-from stages.workspace.arrays import GROUP, read_array, write_arrays
+from stages.workspace.arrays import read_array, write_arrays
 from stages.workspace.artifact import Artifact, Job
 from stages.workspace.store import SCRATCH
 
 FACTS = ("dataset", "subject", "modality", "simulated", "test_pictures_in_train")
-
-
-def sets_in(artifact: Artifact) -> list[str]:
-    """The sets of pictures in a redrawn or refined artifact, the baseline first."""
-    return [name for name in ("unfiltered", "filtered") if (artifact.path / GROUP / name).is_dir()]
 
 
 def build_quality(

@@ -16,8 +16,12 @@ class RefineSettings(Settings):
     adapter: Path | None = Field(None, description="A folder laid out like h94/IP-Adapter, instead of the hub's.")
     steps: int = Field(50, ge=1, le=999, description="DDIM steps from pure noise to a picture.")
     strength: float = Field(0.75, gt=0, le=1, description="The share of those steps that the first picture goes back.")
-    guidance: float = Field(7.5, ge=1, le=50, description="How strongly the predicted features steer; 1 is plainly.")
+    guidance: float = Field(7.5, ge=1, le=50, description="How strongly the predicted features steer, from 1 up.")
     text_mix: float = Field(0.4, ge=0, le=1, description="The caption's share of the steering, if there are captions.")
+    image_alpha: float | None = Field(
+        None, gt=0, description="Ridge's penalty. By default chosen on training pictures."
+    )
+    text_alpha: float | None = Field(None, gt=0, description="The same for the captions' features.")
     seed: int = Field(0, ge=0, description="Fixes each picture's noise.")
 
     @model_validator(mode="after")

@@ -1,0 +1,47 @@
+from typing import Annotated, Any
+
+import typer
+
+from caia_cli.options import (
+    DEFAULT_WORKSPACE,
+    Device,
+    DeviceName,
+    Json,
+    SubjectFilter,
+    WorkspaceOption,
+    opened,
+    options_from,
+    subjects_in,
+)
+from caia_cli.output import show_artifacts
+from stages.reconstruct.refine.settings import RefineSettings
+
+
+@options_from(RefineSettings)
+def refine(
+    options: dict[str, Any],
+    download: Annotated[bool, typer.Option("--download", help="First fetch the generator (7 to 12 GB).")] = False,
+    subject: SubjectFilter = None,
+    device: Device = DeviceName.auto,
+    folder: WorkspaceOption = DEFAULT_WORKSPACE,
+    json: Json = False,
+) -> None:
+    """Sharpen the redrawn pictures by diffusion, steered by CLIP features predicted from the responses.
+
+    Example: caia reconstruct refine --generator ip-adapter --download
+    """
+    from stages.pipeline.redrawing import Redrawing
+    from stages.reconstruct.refine import sources
+    from stages.reconstruct.refine.steps import Refining, require_libraries
+
+    require_libraries()
+    with opened(folder) as (workspace, choices):
+        choices.choose("refine", options)
+        plan = Redrawing(workspace, choices, device)
+        refining, subjects = Refining(plan), plan.subjects(subjects_in(subject))
+        if download:
+            sources.download(refining.settings)
+        made = plan.carry_out([refining.refined(each) for each in subjects])
+    columns = ("subject", "generator", "pictures", "size", "text_mix")
+    described = [(each, {name: each.info[name] for name in columns}) for each in made]
+    show_artifacts(workspace, described, json, "caia reconstruct eval")
