@@ -1,11 +1,12 @@
 """The steps from prepared responses to redrawn pictures that the current choices call for."""
 
 from collections.abc import Sequence
-from functools import cached_property, partial
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from stages.errors import CaiaError
-from stages.pipeline.choices import Choices
+from stages.pipeline.choices import Choices, Values
 from stages.pipeline.lazy import build_with
 from stages.reconstruct.checkpoint import checkpoint_digest
 from stages.reconstruct.prepare.steps import prepared_steps
@@ -14,17 +15,20 @@ from stages.workspace.artifact import Artifact, Job, Step
 from stages.workspace.store import Workspace
 
 
-def _step(stage: str, function: str, arguments: Sequence[Any], label: str, **identity: Any) -> Step:
+def _step(
+    stage: str, function: str, arguments: Sequence[Any], label: str, settings: Values, inputs: dict[str, Step]
+) -> Step:
     def build(job: Job) -> dict[str, Any]:
         return build_with(f"reconstruct.{function}", job, *arguments)
 
-    return Step(stage, 1, build, label, **identity)
+    return Step(stage, 1, build, label, settings, inputs)
 
 
 class Redrawing:
     def __init__(self, workspace: Workspace, choices: Choices, device: str = "auto") -> None:
         self.workspace, self.choices, self.device = workspace, choices, device
-        self.encode_settings, self.fit_settings = choices.settings(EncodeSettings), choices.settings(FitSettings)
+        self.encode_settings = choices.settings(EncodeSettings)
+        self.fit_settings = choices.settings(FitSettings).resolved(self.encode_settings.model)
 
     @cached_property
     def prepared(self) -> dict[str, Step]:
@@ -39,36 +43,36 @@ class Redrawing:
                 )
         return list(only or self.prepared)
 
-    def _coding(self, stage: str, function: str, subject: str, inputs: dict[str, Step], **identity: Any) -> Step:
+    @cached_property
+    def _weights(self) -> str | None:
+        encode = self.encode_settings
+        return checkpoint_digest(self.workspace, self.choices, encode.weights) if encode.model == "vdvae" else None
+
+    def _coding(
+        self, stage: str, function: str, subject: str, inputs: dict[str, Step], *more: Any, **settings: Any
+    ) -> Step:
         """A step that runs the latent model."""
-        encode, inputs, sources = self.encode_settings, inputs | {"prepared": self.prepared[subject]}, {}
+        encode, given = self.encode_settings, {"prepared": self.prepared[subject]}
         if encode.model == "pca":
-            only = {"prepared": self.prepared[subject]}
-            inputs["basis"] = _step(
-                "basis", "pca:build_basis", [encode.components], subject, settings=encode.in_key(), inputs=only
-            )
-        else:
-            sources["weights"] = checkpoint_digest(self.workspace, self.choices, encode.weights)
-        step = partial(_step, stage, function, [encode, self.device, *identity.get("arguments", [])], subject)
-        return step(settings=encode.in_key() | identity.get("settings", {}), inputs=inputs, sources=sources)
+            basis = _step("basis", "pca:build_basis", [encode.components], subject, encode.in_key(), given)
+            given = given | {"basis": basis}
+        step = _step(stage, function, [encode, self.device, *more], subject, encode.in_key() | settings, given | inputs)
+        return replace(step, sources={"weights": self._weights} if self._weights else {})
 
     def latents(self, subject: str) -> Step:
-        return self._coding("latents", "encode:build_latents", subject, {})
+        return self._coding("latents", "encode:build_latents", subject, {}, self._weights)
 
     def _targets(self, subject: str) -> dict[str, Step]:
         fit, inputs = self.fit_settings, {"latents": self.latents(subject)}
         if not fit.bands:
             return inputs
-        gains = self._coding("filter", "gains:build_filter", subject, inputs, arguments=[fit], settings=fit.of_filter())
-        filtered = self._coding("filtered", "encode:build_latents", subject, {"filter": gains})
+        gains = self._coding("filter", "gains:build_filter", subject, inputs, fit, **fit.of_filter())
+        filtered = self._coding("filtered", "encode:build_latents", subject, {"filter": gains}, self._weights)
         return inputs | {"filter": gains, "filtered": filtered}
 
     def fit(self, subject: str) -> Step:
-        alpha, rescale = self.fit_settings.alpha, self.fit_settings.rescale
-        rescaled = self.encode_settings.model == "vdvae" if rescale == "auto" else rescale == "held-out"
-        settings = {"alpha": alpha, "rescale": "held-out" if rescaled else "none"}
-        inputs = self._targets(subject) | {"prepared": self.prepared[subject]}
-        return _step("fit", "fit:build_fit", [alpha, rescaled], subject, settings=settings, inputs=inputs)
+        settings, inputs = self.fit_settings, {"prepared": self.prepared[subject]} | self._targets(subject)
+        return _step("fit", "fit:build_fit", [settings], subject, settings.of_regressors(), inputs)
 
     def redrawn(self, subject: str) -> Step:
         inputs = self._targets(subject) | {"fit": self.fit(subject)}

@@ -96,9 +96,9 @@ class Fitted:
 class Regression:
     """Features are z-scored with the training rows' statistics, and constant ones are ignored."""
 
-    def __init__(self, responses: np.ndarray, pictures: np.ndarray) -> None:
+    def __init__(self, responses: np.ndarray, pictures: np.ndarray, emphasis: np.ndarray | None = None) -> None:
         """`pictures` names the picture of each row. Rows of one picture are always held out together."""
-        self.design = Design(responses, pictures)
+        self.design = Design(responses, pictures, emphasis)
         self._last: Solver | None = None
 
     def solver(self, alpha: float) -> Solver:

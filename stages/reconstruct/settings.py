@@ -44,8 +44,11 @@ class FitSettings(Settings):
         "auto",
         description="Restore the latents' spread, judged on 'held-out' training pictures. 'auto' does so for VDVAE.",
     )
+    weighting: Annotated[str, one_of(["auto", "reliability", "none"])] = Field(
+        "auto", description="Weight voxels by their 'reliability' on training pictures. 'auto' does so for PCA."
+    )
     filter_rows: int = Field(1024, ge=8, le=4096, description="Learn the gains on at most this many training rows.")
-    filter_steps: int = Field(40, ge=1, description="Passes over those rows, at most.")
+    filter_steps: int = Field(40, ge=1, description="Stop after about this many passes over those rows.")
 
     @model_validator(mode="before")
     @classmethod
@@ -58,6 +61,15 @@ class FitSettings(Settings):
             raise ValueError(f"There are {len(self.gains)} gains for {self.bands} bands. Give one for each")
         return self
 
+    def resolved(self, model: str) -> Self:
+        """With VDVAE, 'auto' follows Brain-Diffuser."""
+        auto = {"rescale": "held-out" if model == "vdvae" else "none"}
+        auto["weighting"] = "none" if model == "vdvae" else "reliability"
+        return self.model_copy(update={name: value for name, value in auto.items() if getattr(self, name) == "auto"})
+
+    def of_regressors(self) -> dict[str, Any]:
+        return self.model_dump(include={"alpha", "rescale", "weighting"})
+
     def of_filter(self) -> dict[str, Any]:
-        learning = {"gains"} if self.gains else {"alpha", "filter_rows", "filter_steps"}
-        return self.model_dump(mode="json", include={"bands", "loss", *learning})
+        learning = {"gains"} if self.gains else {"alpha", "filter_steps"}
+        return self.model_dump(mode="json", include={"bands", "loss", "filter_rows", *learning})

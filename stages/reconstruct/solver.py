@@ -17,10 +17,12 @@ MAX_SIDE = 30_000
 class Design:
     """The training responses, z-scored, and their Gram matrix: of the rows, or of the features if those are fewer."""
 
-    def __init__(self, responses: np.ndarray, pictures: np.ndarray) -> None:
+    def __init__(self, responses: np.ndarray, pictures: np.ndarray, emphasis: np.ndarray | None = None) -> None:
+        """`emphasis` multiplies each z-scored feature. Only its proportions count."""
         self.groups = np.unique(pictures, return_inverse=True)[1]
-        self.varies = responses.max(0) > responses.min(0)
-        side = min(len(responses), int(self.varies.sum()))
+        emphasis = np.ones(responses.shape[1]) if emphasis is None else emphasis
+        self.used = (responses.max(0) > responses.min(0)) & (emphasis > 0)
+        side = min(len(responses), int(self.used.sum()))
         if not side or self.groups.max() < 2:
             raise CaiaError("Fitting needs responses that vary, to at least 3 different training pictures.")
         if side > MAX_SIDE:
@@ -29,22 +31,21 @@ class Design:
                 f"at most {MAX_SIDE:,} of one of the two. Average the repeats, or keep fewer voxels."
             )
         self.dtype = np.float64 if side <= DOUBLE_UP_TO else np.float32
-        self._mean, self._spread = (
-            responses.mean(0, np.float64)[self.varies].astype(self.dtype),
-            np.ones((), self.dtype),
-        )
-        self.x = self.scaled(responses)
-        self._spread = np.sqrt(np.einsum("ij,ij->j", self.x, self.x, dtype=np.float64) / (len(self.x) - 1))
-        self._spread = self._spread.astype(self.dtype)
-        self.x /= self._spread
+        self._mean = responses.mean(0, np.float64)[self.used].astype(self.dtype)
+        self.x, emphasis = self._centred(responses), emphasis[self.used]
+        variance = np.einsum("ij,ij->j", self.x, self.x, dtype=np.float64) / (len(self.x) - 1)
+        self._scale = (emphasis / np.sqrt(variance * np.square(emphasis).mean())).astype(self.dtype)
+        self.x *= self._scale
         self.dual = side == len(responses)
         self.gram = self.x @ self.x.T if self.dual else self.x.T @ self.x
 
+    def _centred(self, responses: np.ndarray) -> np.ndarray:
+        centred = responses.compress(self.used, axis=1).astype(self.dtype, copy=False)
+        centred -= self._mean
+        return centred
+
     def scaled(self, responses: np.ndarray) -> np.ndarray:
-        scaled = responses.compress(self.varies, axis=1).astype(self.dtype, copy=False)
-        scaled -= self._mean
-        scaled /= self._spread
-        return scaled
+        return self._centred(responses) * self._scale
 
 
 class Solver:
