@@ -14,9 +14,9 @@ from caia_cli.options import (
     subjects_in,
 )
 from caia_cli.output import as_json, table
-from caia_cli.scoreboard import marked, warnings_on
 from stages.audit.verdict import FAILED, NOT_RUN, PASSED
 from stages.errors import CaiaError
+from stages.report.wording import marked, warnings_on
 
 
 def _report(result: Mapping[str, Any]) -> str:

@@ -1,13 +1,14 @@
 """Results go to stdout; everything else goes to stderr."""
 
-import csv
-import io
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import typer
+
+from stages.report.spreadsheet import as_csv, cell
+from stages.report.wording import window as window
 
 if TYPE_CHECKING:
     from stages.settings import Settings
@@ -35,13 +36,6 @@ def size(count: int) -> str:
     return tqdm.format_sizeof(count, "B")
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, list):
-        value = " ".join(map(str, value))
-    # A spreadsheet would run such text as a formula.
-    return f"'{value}" if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
-
-
 def write_file(path: Path, content: bytes) -> None:
     from stages.workspace.files import write_atomically
 
@@ -51,11 +45,7 @@ def write_file(path: Path, content: bytes) -> None:
 
 
 def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
-    writer.writeheader()
-    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
-    write_file(path, text.getvalue().encode())
+    write_file(path, as_csv(rows))
 
 
 def note_choices(**stages: "Settings") -> None:
@@ -64,7 +54,7 @@ def note_choices(**stages: "Settings") -> None:
         internal = {name for name, field in type(settings).model_fields.items() if not field.description}
         values = settings.model_dump(mode="json", exclude=internal - {"dataset"})
         shown = [
-            f"{name}={_cell(value) if isinstance(value, list) else value}"
+            f"{name}={cell(value) if isinstance(value, list) else value}"
             for name, value in values.items()
             if value not in (None, []) and value is not False
         ]
@@ -86,7 +76,3 @@ def show_artifacts(
         rows.append({**columns, "key": artifact.key, "state": "built" if built else "up to date"})
     typer.echo(as_json({"artifacts": listed}) if json_wanted else table(rows))
     note(f"next: {then}")
-
-
-def window(seconds: Sequence[float]) -> str:
-    return f"{seconds[0] * 1000:g} to {seconds[1] * 1000:g} ms"

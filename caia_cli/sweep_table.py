@@ -1,100 +1,27 @@
-"""A sweep's table for the terminal, Markdown, LaTeX and CSV. No row is ranked or bolded."""
+"""A sweep's table for the terminal, Markdown, LaTeX and CSV."""
 
 import re
-from collections.abc import Mapping
-from typing import Any
 
-from tabulate import LATEX_ESCAPE_RULES, tabulate
+from tabulate import tabulate
 
 from caia_cli.output import table
-from caia_cli.scoreboard import PAIRED
-
-Summary = Mapping[str, Any]
-
-MEASURES = ("top1", "top5")
-# After a row's closing \\, LaTeX would take [ and * as its options.
-LATEX = str.maketrans(LATEX_ESCAPE_RULES | {"|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "±": r"$\pm$"})
-
-
-def _subjects(summary: Summary) -> list[str]:
-    return sorted({subject for row in summary["rows"] for subject in row["subjects"]})
-
-
-def _percent(scores: Summary, measure: str) -> str:
-    value, spread = scores[measure], scores.get(f"{measure}_sd")
-    return "-" if value is None else f"{100 * value:.1f}" + ("" if spread is None else f" ± {100 * spread:.1f}")
-
-
-def _line(row: Summary, subjects: list[str]) -> dict[str, str]:
-    def cell(scores: Summary | None) -> str:
-        if scores is None:
-            return "failed" if row["failures"] else "-"
-        return " / ".join(_percent(scores, measure) for measure in MEASURES)
-
-    ways = "/".join(map(str, row.get("n_candidates", [])))
-    data = row["data"].replace("simulated", "SIMULATED")
-    return {
-        "method": row["name"] + " (published)" * row["published"],
-        "protocol": row["protocol"].replace("paired", "PAIRED"),
-        "split": row["split"],
-        "data": f"{data}, {ways}-way" if ways else data or "-",
-        **{subject: cell(row["subjects"][subject]) if subject in row["subjects"] else "-" for subject in subjects},
-        "mean": cell(row["mean"]),
-    }
-
-
-def _lines(summary: Summary) -> list[dict[str, str]]:
-    return [_line(row, _subjects(summary)) for row in summary["rows"]]
-
-
-def _notes(summary: Summary) -> list[str]:
-    rows = summary["rows"]
-    seeds, protocols = sorted({seed for row in rows for seed in row.get("seeds", [])}), {r["protocol"] for r in rows}
-    spread = f"mean ± standard deviation over seeds {', '.join(map(str, seeds))}" if seeds[1:] else f"seed {seeds[0]}"
-    sources = "; ".join(dict.fromkeys(row["source"] for row in rows if row["published"]))
-    return [
-        f"Top-1 / top-5 accuracy in %, {spread}.",
-        *[f"Run with {' '.join(summary['overrides'])}."] * bool(summary["overrides"]),
-        *[f"From caia.toml and earlier commands: {' '.join(summary['inherited'])}."] * bool(summary["inherited"]),
-        *[PAIRED] * ("paired" in protocols),
-        *["Calibrated: the model was adapted with this subject's training trials."] * ("calibrated" in protocols),
-        *[f"Published rows are quoted, not run here: {sources}."] * bool(sources),
-        *["External: caia cannot check how that score was made."] * ("external" in protocols),
-        *(f"'{row['name']}' failed at {reason}" for row in rows for reason in row["failures"]),
-    ]
+from stages.report.latex import latex_table
+from stages.report.sweep_table import Summary, lines_of, notes_on
+from stages.report.sweep_table import as_records as as_records
 
 
 def as_text(summary: Summary) -> str:
-    return "\n\n".join([summary["title"], table(_lines(summary)), "\n".join(_notes(summary))])
+    return "\n\n".join([summary["title"], table(lines_of(summary)), "\n".join(notes_on(summary))])
 
 
 def as_markdown(summary: Summary) -> str:
     def plain(text: str) -> str:
         return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", text)
 
-    lines = [{name: plain(cell) for name, cell in line.items()} for line in _lines(summary)]
+    lines = [{name: plain(cell) for name, cell in line.items()} for line in lines_of(summary)]
     grid = tabulate(lines, "keys", "github", disable_numparse=True)
-    return "\n\n".join([f"# {plain(summary['title'])}", grid, *map(plain, _notes(summary))]) + "\n"
+    return "\n\n".join([f"# {plain(summary['title'])}", grid, *map(plain, notes_on(summary))]) + "\n"
 
 
 def as_latex(summary: Summary) -> str:
-    lines = [{name: cell.translate(LATEX) for name, cell in line.items()} for line in _lines(summary)]
-    grid = tabulate(lines, "keys", "latex_raw", disable_numparse=True)
-    caption = " ".join([summary["title"].rstrip(".") + ".", *_notes(summary)]).translate(LATEX)
-    return f"\\begin{{table}}\n\\caption{{{caption}}}\n{grid}\n\\end{{table}}\n"
-
-
-def as_records(summary: Summary) -> list[dict[str, object]]:
-    """For CSV: one number a cell, in 0..1 like those of `caia eval`."""
-    figures = [measure + suffix for measure in MEASURES for suffix in ("", "_sd")]
-    return [
-        {name: row.get(name) for name in ("name", "published", "protocol", "split", "data", "n_candidates", "seeds")}
-        | {
-            f"{column}_{figure}": ((row["subjects"] | {"mean": row["mean"]}).get(column) or {}).get(figure)
-            for column in [*_subjects(summary), "mean"]
-            for figure in figures
-        }
-        | {"source": row.get("source"), "failed": row["failures"]}
-        | {"overrides": None if row["published"] else summary["overrides"]}
-        for row in summary["rows"]
-    ]
+    return latex_table(lines_of(summary), " ".join([summary["title"].rstrip(".") + ".", *notes_on(summary)]))

@@ -1,0 +1,93 @@
+"""A page as one HTML file that needs nothing else, and its figures and tables as files beside it."""
+
+import base64
+import hashlib
+import io
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+
+import numpy as np
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+
+from stages.report.blocks import Block, Figure, Gallery, Page, Passage, Table
+from stages.report.latex import latex_table
+from stages.report.spreadsheet import as_csv, columns_of
+from stages.workspace.files import read_json, write_atomically, write_json
+
+LISTING = "index.json"
+LARGEST_DOWNLOAD = 100_000  # bytes of a CSV that the page itself offers
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+def _jpeg(picture: np.ndarray) -> bytes:
+    stored = io.BytesIO()
+    Image.fromarray(picture).save(stored, "JPEG", quality=80, optimize=True)
+    return stored.getvalue()
+
+
+def _files_of(block: Block) -> Iterator[tuple[str, bytes]]:
+    if isinstance(block, Figure):
+        yield from ((f"{block.name}.png", block.png), (f"{block.name}.svg", block.svg))
+    if isinstance(block, Figure | Gallery) and block.numbers:
+        yield f"{block.name}.csv", as_csv(block.numbers)
+    if isinstance(block, Table):
+        yield f"{block.name}.csv", as_csv(block.numbers or block.rows)
+        yield f"{block.name}.tex", latex_table(block.rows, f"{block.title.rstrip('.')}. {block.caption}").encode()
+    if isinstance(block, Passage):
+        yield f"{block.name}.txt", ("\n\n".join([*block.paragraphs, *block.references]) + "\n").encode()
+
+
+def _html(page: Page, saved: dict[str, bytes]) -> str:
+    pictures = {
+        (block.name, key): picture
+        for block in page.blocks
+        if isinstance(block, Gallery)
+        for key, picture in block.pictures.items()
+    }
+    classes = {key: f"p{number}" for number, key in enumerate(pictures)}
+    style, script = (
+        files(__package__).joinpath("templates", name).read_text("utf-8") for name in ("page.css", "page.js")
+    )
+    style += "".join(
+        f".{classes[key]}{{background-image:url(data:image/jpeg;base64,{_base64(_jpeg(picture))})}}\n"
+        for key, picture in pictures.items()
+    )
+    # The browser runs this style and this script, and loads nothing.
+    allowed = (f"'sha256-{_base64(hashlib.sha256(text.encode()).digest())}'" for text in (style, script))
+    policy = "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; style-src {}; script-src {}"
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"base64": _base64, "columns": columns_of, "kind": lambda block: type(block).__name__}
+    downloads = {name: each for name, each in saved.items() if name.endswith(".csv") and len(each) <= LARGEST_DOWNLOAD}
+    return templates.get_template("page.html").render(
+        page=page, style=style, script=script, policy=policy.format(*allowed), classes=classes, downloads=downloads
+    )
+
+
+def write_page(page: Page, out: Path) -> tuple[Path, list[Path]]:
+    """The HTML file, and the files beside it. `out` is a folder, or a name that ends in .html."""
+    path = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
+    folder = path.with_name(f"{path.stem}-files")
+    saved = dict(file for block in page.blocks for file in _files_of(block))
+    html = _html(page, saved).encode()
+    folder.mkdir(parents=True, exist_ok=True)
+    with suppress(FileNotFoundError, ValueError, TypeError):  # an earlier page's figure must not pass for this one's
+        earlier = set(read_json(folder / LISTING)) - saved.keys()
+        for file in (file for file in list(folder.iterdir()) if file.name in earlier):
+            file.unlink()
+    write_json(folder / LISTING, sorted(saved))
+    for name, content in saved.items():
+        write_atomically(folder / name, content)
+    write_atomically(path, html)
+    return path, [folder / name for name in saved]

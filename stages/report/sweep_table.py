@@ -1,0 +1,74 @@
+"""The cells and notes of a sweep's table. No row is ranked or bolded."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from stages.report.wording import PAIRED
+
+Summary = Mapping[str, Any]
+
+MEASURES = ("top1", "top5")
+
+
+def _subjects(summary: Summary) -> list[str]:
+    return sorted({subject for row in summary["rows"] for subject in row["subjects"]})
+
+
+def _percent(scores: Summary, measure: str) -> str:
+    value, spread = scores[measure], scores.get(f"{measure}_sd")
+    return "-" if value is None else f"{100 * value:.1f}" + ("" if spread is None else f" ± {100 * spread:.1f}")
+
+
+def _line(row: Summary, subjects: list[str]) -> dict[str, str]:
+    def cell(scores: Summary | None) -> str:
+        if scores is None:
+            return "failed" if row["failures"] else "-"
+        return " / ".join(_percent(scores, measure) for measure in MEASURES)
+
+    ways = "/".join(map(str, row.get("n_candidates", [])))
+    data = row["data"].replace("simulated", "SIMULATED")
+    return {
+        "method": row["name"] + " (published)" * row["published"],
+        "protocol": row["protocol"].replace("paired", "PAIRED"),
+        "split": row["split"],
+        "data": f"{data}, {ways}-way" if ways else data or "-",
+        **{subject: cell(row["subjects"][subject]) if subject in row["subjects"] else "-" for subject in subjects},
+        "mean": cell(row["mean"]),
+    }
+
+
+def lines_of(summary: Summary) -> list[dict[str, str]]:
+    return [_line(row, _subjects(summary)) for row in summary["rows"]]
+
+
+def notes_on(summary: Summary) -> list[str]:
+    rows = summary["rows"]
+    seeds, protocols = sorted({seed for row in rows for seed in row.get("seeds", [])}), {r["protocol"] for r in rows}
+    spread = f"mean ± standard deviation over seeds {', '.join(map(str, seeds))}" if seeds[1:] else f"seed {seeds[0]}"
+    sources = "; ".join(dict.fromkeys(row["source"] for row in rows if row["published"]))
+    return [
+        f"Top-1 / top-5 accuracy in %, {spread}.",
+        *[f"Run with {' '.join(summary['overrides'])}."] * bool(summary["overrides"]),
+        *[f"From caia.toml and earlier commands: {' '.join(summary['inherited'])}."] * bool(summary["inherited"]),
+        *[PAIRED] * ("paired" in protocols),
+        *["Calibrated: the model was adapted with this subject's training trials."] * ("calibrated" in protocols),
+        *[f"Published rows are quoted, not run here: {sources}."] * bool(sources),
+        *["External: caia cannot check how that score was made."] * ("external" in protocols),
+        *(f"'{row['name']}' failed at {reason}" for row in rows for reason in row["failures"]),
+    ]
+
+
+def as_records(summary: Summary) -> list[dict[str, object]]:
+    """For CSV: one number a cell, in 0..1 like those of `caia eval`."""
+    figures = [measure + suffix for measure in MEASURES for suffix in ("", "_sd")]
+    return [
+        {name: row.get(name) for name in ("name", "published", "protocol", "split", "data", "n_candidates", "seeds")}
+        | {
+            f"{column}_{figure}": ((row["subjects"] | {"mean": row["mean"]}).get(column) or {}).get(figure)
+            for column in [*_subjects(summary), "mean"]
+            for figure in figures
+        }
+        | {"source": row.get("source"), "failed": row["failures"]}
+        | {"overrides": None if row["published"] else summary["overrides"]}
+        for row in summary["rows"]
+    ]
