@@ -6,6 +6,7 @@ import numpy as np
 import zarr
 
 from stages.errors import CaiaError
+from stages.reconstruct.prepare.columns import Columns
 from stages.workspace.arrays import open_array, read_array
 from stages.workspace.artifact import Artifact
 
@@ -48,5 +49,4 @@ def as_prepared(prepared: Artifact, responses: np.ndarray) -> np.ndarray:
             f"The responses have the shape {responses.shape}, but the model was fitted to rows of {columns:,} values. "
             "Give one row for each picture, with the same voxels in the same order."
         )
-    rows = (responses[:, kept] * np.float64(prepared.info["scale"])).astype(np.float32)
-    return np.where(np.isfinite(rows), rows, read_array(prepared.path, "train_mean"))
+    return Columns(kept, read_array(prepared.path, "train_mean"), prepared.info["scale"]).applied(responses)

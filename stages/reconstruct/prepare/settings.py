@@ -1,14 +1,26 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, PositiveInt
 
-from stages.settings import Settings, Subjects, one_of, words
+from stages.errors import CaiaError
+from stages.settings import Settings, Subjects, one_of, phrases, words
 
 DATASETS = ("auto", "nsd", "brain-diffuser", "algonauts", "arrays", "epochs")
+DEFAULT_SOURCE = Path("data/nsd")
 NSD_SCANS = 40
+# The settings that each layout reads. The files' content, not their place, goes into keys.
+PLACES, SPLITTING = {"source", "images"}, {"test_share", "split_seed"}
+READS = {
+    "nsd": {*PLACES, "scans", "roi"},
+    "brain-diffuser": {"source"},
+    "algonauts": PLACES | SPLITTING,
+    "arrays": {*PLACES, *SPLITTING, "response_keys", "picture_keys", "picture_shape", "order"},
+    "epochs": set(),
+}
 
-Names = Annotated[tuple[str, ...], BeforeValidator(words)]
+Names = Annotated[tuple[str, ...], BeforeValidator(phrases)]
+Size = Annotated[tuple[PositiveInt, ...], BeforeValidator(lambda size: words(" ".join(words(size)).split("x")))]
 
 
 class PrepareSettings(Settings):
@@ -26,14 +38,22 @@ class PrepareSettings(Settings):
         (), max_length=2, description="Arrays: the names of the training and test responses, or of a single set."
     )
     picture_keys: Names = Field((), max_length=2, description="Arrays: the same for the pictures.")
-    picture_shape: Annotated[tuple[int, ...], BeforeValidator(lambda size: words(" ".join(words(size)).split("x")))] = (
-        Field((), max_length=2, description="Arrays: height and width of flattened pictures that are not square.")
+    picture_shape: Size = Field(
+        (), max_length=2, description="Arrays: height and width of flattened pictures that are not square."
     )
-    order: Annotated[str, one_of(["auto", "rows", "columns"], c="rows", f="columns")] = Field(
-        "auto", description="Arrays: whether flattened pictures run along 'rows' or, as in .mat files, 'columns'."
+    order: Annotated[str, one_of(["auto", "rows", "columns", "planes"], c="rows", f="columns")] = Field(
+        "auto", description="Arrays: flattened pictures run along 'rows', 'columns' (as in .mat) or colour 'planes'."
     )
     test_share: float = Field(
         0.1, gt=0, lt=1, description="The share of pictures to hold out, where no split is given."
     )
     split_seed: int = Field(0, ge=0, description="Chooses those pictures.")
     unseen: bool = Field(False, description="Drop the training rows whose picture is also a test picture.")
+
+    def in_key(self, layout: str) -> dict[str, Any]:
+        """Refuses a setting that the layout would ignore."""
+        changed = self.model_dump(mode="json", exclude={"dataset", "subject"}, exclude_defaults=True)
+        for name in changed.keys() - READS[layout] - {"unseen"}:
+            takers = " and ".join(other for other, names in READS.items() if name in names)
+            raise CaiaError(f"--{name.replace('_', '-')} is for {takers}, and the source is {layout}. Leave it out.")
+        return {"layout": layout} | {name: value for name, value in changed.items() if name not in PLACES}

@@ -1,0 +1,69 @@
+"""Stores each row's picture in two sizes, with a digest of its pixels."""
+
+from pathlib import Path
+
+import numpy as np
+import xxhash
+from PIL import Image
+
+from stages.datasets.fmri.study import Part
+from stages.parallel import progress, threaded
+from stages.reconstruct.prepare.artifact import FULL, LARGE, MEDIUM, SMALL
+from stages.workspace.arrays import Layout, create_array, open_array
+from stages.workspace.files import read_json, write_json
+from stages.workspace.rows import BLOCK
+from stages.workspace.store import SCRATCH
+
+
+def _digest(picture: np.ndarray) -> str:
+    return xxhash.xxh3_128_hexdigest(np.ascontiguousarray(picture).data, seed=picture.shape[1])
+
+
+def digests_of(part: Part) -> np.ndarray:
+    numbers = part.numbers.tolist()
+    with progress("comparing pictures", len(numbers), "picture") as bar:
+        digests = []
+        for digest in threaded(lambda number: _digest(part.picture(number)), numbers):
+            digests.append(digest)
+            bar.update()
+    return np.array(digests)
+
+
+def _sizes(split: str, height: int, width: int) -> dict[str, tuple[int, int]]:
+    shrink = min(1, (MEDIUM if split == "train" else FULL) / max(height, width))
+    return {
+        f"{split}_small": (height, width) if max(height, width) <= SMALL else (SMALL, SMALL),
+        f"{split}_{LARGE[split]}": (max(1, round(height * shrink)), max(1, round(width * shrink))),
+    }
+
+
+def write_pictures(out: Path, split: str, part: Part) -> np.ndarray:
+    """The digest of each row's picture. Each block's digests are noted once it is stored, so a rerun skips it."""
+    numbers, notes = part.numbers.tolist(), out / SCRATCH
+    sizes = _sizes(split, *part.picture(numbers[0]).shape[:2])
+    if not any(notes.glob(f"{split}-*.json")):
+        for name, size in sizes.items():
+            create_array(out, name, len(numbers), Layout((*size, 3), "u1"), BLOCK)
+    arrays = {name: open_array(out, name, writable=True) for name in sizes}
+
+    def write(start: int) -> list[str]:
+        if (done := notes / f"{split}-{start}.json").exists():
+            return read_json(done)
+        block, digests = numbers[start : start + BLOCK], []
+        copies = {name: np.empty((len(block), *size, 3), np.uint8) for name, size in sizes.items()}
+        for row, picture in enumerate(map(part.picture, block)):
+            digests.append(_digest(picture))
+            image = Image.fromarray(picture)
+            for name, (height, width) in sizes.items():
+                copies[name][row] = image.resize((width, height), Image.Resampling.BILINEAR)
+        for name, array in arrays.items():
+            array[start : start + len(block)] = copies[name]
+        write_json(done, digests)
+        return digests
+
+    digests: list[str] = []
+    with progress(f"{split} pictures", len(numbers), "picture") as bar:
+        for block in threaded(write, range(0, len(numbers), BLOCK)):
+            digests += block
+            bar.update(len(block))
+    return np.array(digests)
