@@ -45,9 +45,9 @@ def audit(
         raise CaiaError(f"pictures cannot be '{pictures}': give 2 or more.")
     with opened(folder) as (workspace, choices):
         models = find_models(workspace, choices, run or [], subjects_in(subject))
-        from stages.pipeline.auditing import audit_model  # imports torch
+        from stages.pipeline.auditing import Audit  # imports torch
 
-        results = [audit_model(workspace, choices, model, len(models), pictures) for model in models]
+        results = [Audit(workspace, choices, model, len(models)).run(pictures) for model in models]
     states = Counter(check["state"] for result in results for check in result["checks"])
     if json:
         counts = {state.replace(" ", "_"): states[state] for state in (PASSED, FAILED, NOT_RUN)}

@@ -8,6 +8,7 @@ from caia_cli.evaluate import DEFAULT_TOPK
 from caia_cli.export_bands import band_table, export
 from caia_cli.options import Device, DeviceName, Json, opened
 from caia_cli.output import as_json, note
+from caia_cli.report import written
 from caia_cli.run import bring_up_to_date
 from caia_cli.scoreboard import scoreboard
 from stages.datasets.simulate.settings import SimulationSettings
@@ -21,12 +22,13 @@ def demo(
     device: Device = DeviceName.auto,
     json: Json = False,
 ) -> None:
-    """Run every stage on one simulated subject. Your own workspace is not touched.
+    """Run every stage on one simulated subject, and write its report. Your own workspace is not touched.
 
     Example: caia demo
     """
     from stages.datasets.simulate.build import simulate
     from stages.pipeline.plan import Plan
+    from stages.pipeline.reporting import report_on_models
 
     data, folder = home / "demo-data", home / "demo-workspace"
     note(f"simulating one subject in {data}")
@@ -36,7 +38,9 @@ def demo(
             choices.choose(stage, {})
         choices.choose("preprocess", {"source": data})
         summary, band_artifacts = bring_up_to_date(Plan(workspace, choices, device.value))
+        page = report_on_models(workspace, choices, [workspace.get(summary["results"][0]["run"], "model")])
     bands = export(band_artifacts, folder / "exports")
+    summary |= {"bands": bands["bands"], "report": written(page, home / "report.html")["path"]}
     scores = scoreboard(summary["results"], summary["mean"], DEFAULT_TOPK)
-    typer.echo(as_json(summary | {"bands": bands["bands"]}) if json else f"{scores}\n\n{band_table(bands)}")
-    note(f"next: caia status --workspace {shlex.quote(str(folder))}")
+    typer.echo(as_json(summary) if json else f"{scores}\n\n{band_table(bands)}")
+    note(f"next: open {summary['report']} in a browser, or run caia status --workspace {shlex.quote(str(folder))}")

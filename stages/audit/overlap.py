@@ -26,6 +26,10 @@ class Overlap:
         self._train = sorted(used.union(*(labelled(*read_labels(epochs, "train")) for epochs in offered)))
         self._learned = {image for image, _ in used}
 
+    @property
+    def images(self) -> set[str]:
+        return {image for image, _ in (*self._test, *self._train)}
+
     def _sharing(self, name: str, marks: Callable[[str, str], set[str]]) -> list[Clash]:
         tested = {mark: image for image, concept in self._test for mark in marks(image, concept)}
         shared = ((image, marks(image, concept) & tested.keys()) for image, concept in self._train)
@@ -51,12 +55,12 @@ class Overlap:
         clean = f"learned from none of the {tested:,} test concepts"
         return self._verdict(self._sharing("concept", names), clean, {"n_test": tested, "n_train": trained})
 
-    def duplicates(self, thumbnails: Callable[[set[str]], Artifact]) -> Verdict:
+    def duplicates(self, thumbnails: Callable[[], Artifact]) -> Verdict:
         test, train = (sorted({image for image, _ in labels}) for labels in (self._test, self._train))
         clashes = self._sharing("digest", lambda image, _: {self._digest[image]})
         figures: dict[str, Any] = {"n_test": len(test), "n_train": len(train), "threshold": SAME}
         try:
-            small = thumbnails({*test, *train})
+            small = thumbnails()
         except CaiaError as error:
             exact = self._verdict(clashes, "learned from no identical file", figures)
             reason = f"{exact.summary}, but other copies could not be sought: {error}"

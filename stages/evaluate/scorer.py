@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -35,12 +36,21 @@ class Scorer:
         # Cached models take a moment anywhere, and the processor gives the same digits everywhere.
         accelerated = model.manifest.settings["blend"] == "pixels" and model.info["device"] != "cpu"
         self._device = pick_device("auto" if accelerated else "cpu")
+        self._galleries: dict[BrainDecoder, tuple[np.ndarray, Any]] = {}
 
-    def _of_member(self, decoder: BrainDecoder, signals: Tensor, rows: np.ndarray) -> Tensor:
-        codes = Codes(*(part.to(self._device) for part in code_pictures(decoder.coder, self.pictures, rows)))
-        gallery = decoder.to(self._device).gallery(codes)
+    def _gallery(self, decoder: BrainDecoder, rows: np.ndarray) -> Any:
+        """The last one is kept: reading scattered rows of a large set takes longer than scoring them."""
+        if decoder not in self._galleries or not np.array_equal(self._galleries[decoder][0], rows):
+            codes = Codes(*(part.to(self._device) for part in code_pictures(decoder.coder, self.pictures, rows)))
+            self._galleries[decoder] = rows, decoder.to(self._device).gallery(codes)
+        return self._galleries[decoder][1]
+
+    def _of_member(self, decoder: BrainDecoder, signals: Tensor, rows: np.ndarray, at_once: int) -> Tensor:
+        gallery = self._gallery(decoder, rows)
         if self.paired:
             return decoder.compare(decoder.align(signals), gallery, paired=True)[0]
+        if at_once > 1:
+            return torch.cat([decoder.compare(decoder.align(part), gallery)[0] for part in signals.split(at_once)])
         scores, started = [], time.perf_counter()
         with progress("scoring", len(signals), "query") as bar:
             for signal in signals:  # one at a time, so that not even rounding can depend on the others
@@ -51,11 +61,14 @@ class Scorer:
         return torch.cat(scores)
 
     @torch.no_grad()
-    def scores(self, signals: np.ndarray, images: Sequence[str] | np.ndarray) -> np.ndarray:
-        """(queries, candidates). Under the paired protocol, candidate j is fused with query j."""
+    def scores(self, signals: np.ndarray, images: Sequence[str] | np.ndarray, at_once: int = 1) -> np.ndarray:
+        """(queries, candidates). Under the paired protocol, candidate j is fused with query j.
+
+        Several queries `at_once` are much faster, but may round differently from the scores that are reported.
+        """
         rows, copy_of = self.pictures.rows_of(images), np.arange(len(images))
         if not self.paired:  # copies of one picture are scored once, so that they tie exactly
             rows, copy_of = np.unique(rows, return_inverse=True)
         queries = torch.from_numpy(np.ascontiguousarray(signals, np.float32)).to(self._device)
-        scores = torch.stack([self._of_member(member, queries, rows).cpu() for member in self._members])
+        scores = torch.stack([self._of_member(member, queries, rows, at_once).cpu() for member in self._members])
         return scores.mean(0).numpy()[:, copy_of]

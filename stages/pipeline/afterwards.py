@@ -1,4 +1,4 @@
-"""Steps that only `eval` and `audit` ask for. They follow a model's record, never the current choices."""
+"""Steps that only `eval`, `audit` and `report` ask for. They follow a model's record, never the current choices."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -71,8 +71,13 @@ def repetitions_step(workspace: Workspace, choices: Choices, model: Artifact, co
 
 
 def thumbnails_step(
-    workspace: Workspace, choices: Choices, model_inputs: Mapping[str, Artifact], images: Iterable[str]
+    workspace: Workspace,
+    choices: Choices,
+    model_inputs: Mapping[str, Artifact],
+    images: Iterable[str],
+    fit: str | None = None,
 ) -> Step:
+    """Tiny ones for the audit, or with a `fit`, ones to look at."""
     digests = sorted({model_inputs["pictures"].manifest.sources[image] for image in images})
     subjects = sorted({each.manifest.label for each in model_inputs.values() if each.manifest.stage == "epochs"})
 
@@ -86,6 +91,6 @@ def thumbnails_step(
         raise CaiaError(f"The picture files are gone or have changed since training. {PUT_BACK}")
 
     def build(job: Job) -> dict[str, Any]:
-        return build_with("audit.likeness:build_thumbnails", job, digests, files())
+        return build_with("audit.likeness:build_thumbnails", job, digests, files(), fit)
 
-    return Step("thumbnails", 1, build, sources={"pictures": digest_of_value(digests)})
+    return Step("thumbnails", 2, build, settings={"fit": fit}, sources={"pictures": digest_of_value(digests)})

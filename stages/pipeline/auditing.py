@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -13,7 +14,7 @@ from stages.pipeline.afterwards import reread_step, thumbnails_step
 from stages.pipeline.choices import Choices
 from stages.pipeline.plan import scores_step
 from stages.pipeline.runs import inputs_of
-from stages.workspace.artifact import Artifact
+from stages.workspace.artifact import Artifact, Step
 from stages.workspace.store import Workspace
 
 log = logging.getLogger("caia")
@@ -29,30 +30,46 @@ def _outcome(name: str, check: Callable[[], Verdict]) -> dict[str, Any]:
     return {"name": name, **asdict(verdict)}
 
 
-def audit_model(
-    workspace: Workspace, choices: Choices, model: Artifact, models: int, pictures: int | None
-) -> dict[str, Any]:
-    """`models` says how many are being audited together."""
-    log.info("auditing %s (%s)", model.manifest.label, model.key)
-    inputs, settings, ensure = inputs_of(workspace, model), model.manifest.settings, workspace.ensure
-    controls, overlap = Controls(model, inputs, FALSE_ALARMS / models, pictures), Overlap(model, inputs)
-    before_onset = reread_step(workspace, choices, inputs["test"], "prestimulus")
-    # A pixel model's take long, and their last digits depend on the device.
-    reported = ensure(scores_step(workspace, model)) if settings["blend"] != "pixels" else None
-    checks: dict[str, Callable[[], Verdict]] = {
-        "shuffled": controls.shuffled,
-        "prestimulus": lambda: controls.prestimulus(lambda: ensure(before_onset)),
-        "concepts": overlap.concepts,
-        "duplicates": lambda: overlap.duplicates(lambda ids: ensure(thumbnails_step(workspace, choices, inputs, ids))),
-        "independence": lambda: controls.independence(reported),
-    }
-    recordings = [artifact.info for artifact in inputs.values() if artifact.manifest.stage == "epochs"]
-    return {
-        "run": model.key,
-        "dataset": inputs["test"].info["dataset"],
-        **{name: model.info[name] for name in ("subject", "split", "protocol", "simulated", "trained_on")},
-        **{name: settings[name] for name in ("preset", "seed")},
-        "checks": [_outcome(name, check) for name, check in checks.items()],
-        "whitener_saw_test": any(info["whitener_saw_test"] for info in recordings),
-        "cautions": list(dict.fromkeys(caution for info in recordings for caution in info["cautions"])),
-    }
+class Audit:
+    def __init__(self, workspace: Workspace, choices: Choices, model: Artifact, models: int) -> None:
+        """`models` says how many are being audited together."""
+        self._workspace, self._model, self._alpha = workspace, model, FALSE_ALARMS / models
+        self._inputs = inputs = inputs_of(workspace, model)
+        self._overlap = Overlap(model, inputs)
+        self._before_onset = reread_step(workspace, choices, inputs["test"], "prestimulus")
+        self._thumbnails = thumbnails_step(workspace, choices, inputs, self._overlap.images)
+
+    def run(self, pictures: int | None = None) -> dict[str, Any]:
+        model, inputs, overlap, ensure = self._model, self._inputs, self._overlap, self._workspace.ensure
+        log.info("auditing %s (%s)", model.manifest.label, model.key)
+        settings, controls = model.manifest.settings, Controls(model, inputs, self._alpha, pictures)
+        # A pixel model's take long, and their last digits depend on the device.
+        reported = ensure(scores_step(self._workspace, model)) if settings["blend"] != "pixels" else None
+        checks: dict[str, Callable[[], Verdict]] = {
+            "shuffled": controls.shuffled,
+            "prestimulus": lambda: controls.prestimulus(lambda: ensure(self._before_onset)),
+            "concepts": overlap.concepts,
+            "duplicates": lambda: overlap.duplicates(lambda: ensure(self._thumbnails)),
+            "independence": lambda: controls.independence(reported),
+        }
+        recordings = [artifact.info for artifact in inputs.values() if artifact.manifest.stage == "epochs"]
+        return {
+            "run": model.key,
+            "dataset": inputs["test"].info["dataset"],
+            **{name: model.info[name] for name in ("subject", "split", "protocol", "simulated", "trained_on")},
+            **{name: settings[name] for name in ("preset", "seed")},
+            "checks": [_outcome(name, check) for name, check in checks.items()],
+            "whitener_saw_test": any(info["whitener_saw_test"] for info in recordings),
+            "cautions": list(dict.fromkeys(caution for info in recordings for caution in info["cautions"])),
+        }
+
+    def kept(self) -> Artifact:
+        """The same as an artifact's `info`. Its key names what could be read, so restored files are audited anew."""
+        model, inputs = self._model, {"model": self._model}
+        for step in (self._before_onset, self._thumbnails):
+            with suppress(CaiaError):
+                inputs[step.stage] = self._workspace.ensure(step)
+        label, settings = model.manifest.label, {"alpha": self._alpha}
+        return self._workspace.ensure(
+            Step("audit", 1, lambda _: self.run(), label, settings, inputs, model.manifest.files)
+        )

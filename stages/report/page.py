@@ -8,7 +8,6 @@ from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
@@ -18,6 +17,7 @@ from stages.report.spreadsheet import as_csv, columns_of
 from stages.workspace.files import read_json, write_atomically, write_json
 
 LISTING = "index.json"
+LARGEST_PNG = 400_000  # bytes, above which a figure holds photographs, and the page takes it as JPEG
 LARGEST_DOWNLOAD = 100_000  # bytes of a CSV that the page itself offers
 
 
@@ -25,10 +25,16 @@ def _base64(content: bytes) -> str:
     return base64.b64encode(content).decode()
 
 
-def _jpeg(picture: np.ndarray) -> bytes:
+def _as_jpeg(picture: Image.Image, quality: int) -> str:
     stored = io.BytesIO()
-    Image.fromarray(picture).save(stored, "JPEG", quality=80, optimize=True)
-    return stored.getvalue()
+    picture.convert("RGB").save(stored, "JPEG", quality=quality, optimize=True)
+    return f"data:image/jpeg;base64,{_base64(stored.getvalue())}"
+
+
+def _inline(png: bytes) -> str:
+    return (
+        _as_jpeg(Image.open(io.BytesIO(png)), 92) if len(png) > LARGEST_PNG else f"data:image/png;base64,{_base64(png)}"
+    )
 
 
 def _files_of(block: Block) -> Iterator[tuple[str, bytes]]:
@@ -55,7 +61,7 @@ def _html(page: Page, saved: dict[str, bytes]) -> str:
         files(__package__).joinpath("templates", name).read_text("utf-8") for name in ("page.css", "page.js")
     )
     style += "".join(
-        f".{classes[key]}{{background-image:url(data:image/jpeg;base64,{_base64(_jpeg(picture))})}}\n"
+        f".{classes[key]}{{background-image:url({_as_jpeg(Image.fromarray(picture), 80)})}}\n"
         for key, picture in pictures.items()
     )
     # The browser runs this style and this script, and loads nothing.
@@ -68,7 +74,12 @@ def _html(page: Page, saved: dict[str, bytes]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"base64": _base64, "columns": columns_of, "kind": lambda block: type(block).__name__}
+    templates.filters |= {
+        "base64": _base64,
+        "inline": _inline,
+        "columns": columns_of,
+        "kind": lambda block: type(block).__name__,
+    }
     downloads = {name: each for name, each in saved.items() if name.endswith(".csv") and len(each) <= LARGEST_DOWNLOAD}
     return templates.get_template("page.html").render(
         page=page, style=style, script=script, policy=policy.format(*allowed), classes=classes, downloads=downloads

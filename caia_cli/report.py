@@ -1,0 +1,74 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from caia_cli.options import DEFAULT_WORKSPACE, Json, Runs, SubjectFilter, WorkspaceOption, opened, subjects_in
+from caia_cli.output import as_json, note, size, table
+from stages.errors import CaiaError
+
+if TYPE_CHECKING:
+    from stages.report.blocks import Page
+
+
+def written(page: "Page", out: Path) -> dict[str, Any]:
+    from stages.report.blocks import LeftOut
+    from stages.report.page import write_page
+
+    path, files = write_page(page, out)
+    note(f"wrote {path} ({size(path.stat().st_size)}), and {len(files)} figures and tables in {files[0].parent}")
+    return {
+        "path": str(path),
+        "bytes": path.stat().st_size,
+        "files": list(map(str, files)),
+        "facts": [{"name": fact.label, "value": fact.value, "detail": fact.detail} for fact in page.facts],
+        "left_out": [{"title": each.title, "reason": each.reason} for each in page.blocks if isinstance(each, LeftOut)],
+    }
+
+
+def report(
+    subject: SubjectFilter = None,
+    run: Runs = None,
+    sweep: Annotated[
+        Path | None, typer.Option(metavar="FILE.json", help="Report on a sweep, from the file that it wrote.")
+    ] = None,
+    row: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME...", help="The sweep's rows to show in detail. By default the first."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="A folder, or a file that ends in .html. By default in WORKSPACE/exports."),
+    ] = None,
+    folder: WorkspaceOption = DEFAULT_WORKSPACE,
+    json: Json = False,
+) -> None:
+    """Write one HTML file about a run or a sweep, with every figure also as PNG, SVG and CSV. Never trains.
+
+    Example: caia report --subject 3 --out results.html
+    """
+    from stages.pipeline.runs import find_models
+
+    if row and (run or not sweep):
+        raise CaiaError("--row chooses among a sweep's rows. Give it with --sweep, and without --run.")
+    if out and (out.suffix.lower() == ".pdf" or (out.is_file() and out.suffix.lower() not in (".html", ".htm"))):
+        raise CaiaError(
+            f"out cannot be '{out}': give a folder, or a file that ends in .html. A browser prints it as PDF."
+        )
+    subjects = subjects_in(subject)
+    out = out or folder / "exports" / (f"report-{sweep.stem}.html" if sweep else "report.html")
+    with opened(folder) as (workspace, choices):
+        if sweep:
+            from stages.pipeline.reporting import report_on_sweep  # imports torch and matplotlib
+            from stages.report.sweeps import read_sweep_results
+
+            page = report_on_sweep(workspace, choices, read_sweep_results(sweep), row or [], run or [], subjects)
+        else:
+            models = find_models(workspace, choices, run or [], subjects)
+            from stages.pipeline.reporting import report_on_models
+
+            page = report_on_models(workspace, choices, models)
+    summary = written(page, out)
+    lacking = [f"{each['title']}: not shown. {each['reason']}" for each in summary["left_out"]]
+    typer.echo(as_json(summary) if json else "\n".join([table(summary["facts"]), *lacking]))
+    note(f"next: open {summary['path']} in a browser")

@@ -1,0 +1,136 @@
+"""The top of a report: the scores, their conditions and the audit's verdict."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+
+from stages.audit.verdict import FAILED, NOT_RUN, PASSED
+from stages.evaluate.results import mean_of
+from stages.report.blocks import Block, Fact, Figure, Table, Text, Tone
+from stages.report.drawing import BLUE, ORANGE, draw, short
+from stages.report.runs import TOPK, Run, by_method, origin
+from stages.report.wording import PAIRED, Result, chance_rows, conditions, marked, tops, warnings_on
+
+SIMULATED = "These data are SIMULATED. Their scores say nothing about accuracy on real brains."
+
+
+def _verdict(runs: Sequence[Run]) -> Fact:
+    states = Counter(check["state"] for run in runs for check in run.audit["checks"])
+    counts = ", ".join(f"{states[state]} {state}" for state in (PASSED, FAILED, NOT_RUN) if states[state])
+    if states[FAILED]:
+        return Fact("Audit", "FAILED", f"checks: {counts}", "bad")
+    if states[NOT_RUN]:
+        return Fact("Audit", "incomplete", f"checks: {counts}", "warning")
+    return Fact("Audit", "passed", f"checks: {counts}", "good")
+
+
+def _headline(mean: Result, k: int) -> Fact:
+    value, low, high, chance = (100 * mean[f"top{k}{end}"] for end in ("", "_low", "_high", "_chance"))
+    label = f"Top-{k}" + (f", mean of {mean['n_subjects']} subjects" if mean["n_subjects"] > 1 else "")
+    return Fact(label, f"{value:.1f}%", f"95% interval {low:.1f} to {high:.1f}; chance {chance:.1f}")
+
+
+def facts(runs: Sequence[Run]) -> list[Fact]:
+    def distinct(name: str) -> str:
+        return ", ".join(dict.fromkeys(str(run.result[name]) for run in runs))
+
+    results = [run.result for run in runs]
+    mean, simulated = mean_of(results, TOPK), {result["simulated"] for result in results}
+    leaks: Tone = "bad" if "paired" in distinct("protocol") else "plain"
+    data = " and ".join("SIMULATED" if kind else "real" for kind in sorted(simulated))
+    return [
+        *(_headline(mean, k) for k in TOPK if mean),
+        Fact("Protocol", distinct("protocol"), f"{distinct('split')}; {distinct('n_candidates')}-way", leaks),
+        _verdict(runs),
+        Fact(
+            "Data",
+            data,
+            "not real recordings" if all(simulated) else distinct("dataset"),
+            "warning" if any(simulated) else "plain",
+        ),
+    ]
+
+
+def _warnings(runs: Sequence[Run]) -> list[Text]:
+    # The audit also knows the cautions of the other subjects that a model learned from.
+    lines = dict.fromkeys(line for run in runs for line in warnings_on(run.audit))
+    simulated = [Text(SIMULATED, "warning")] * any(run.result["simulated"] for run in runs)
+    return [*simulated, *(Text(line, "bad" if line == PAIRED else "warning") for line in lines)]
+
+
+def _named(runs: Sequence[Run]) -> list[tuple[str, Result]]:
+    """Each method's runs, and then their mean."""
+    groups, named = by_method(runs), list[tuple[str, Result]]()
+    for alike in groups:
+        named += [(run.name, run.result) for run in alike]
+        if len(alike) > 1 and (mean := mean_of([run.result for run in alike], TOPK)):
+            named.append((marked("mean" + f" of the {len(alike)} above" * (len(groups) > 1), mean), mean))
+    return named
+
+
+def _table(runs: Sequence[Run]) -> Table:
+    rows = [{"subject": name} | tops(each, TOPK) | {"run": each.get("run", "")} for name, each in _named(runs)]
+    under: dict[str, list[str]] = {}
+    for run in runs:
+        under.setdefault(" ".join(conditions(run.result)), []).append(run.name)
+    notes = [text if len(under) == 1 else f"For {'; '.join(names)}: {text}" for text, names in under.items()]
+    notes += [PAIRED] * any(run.result["protocol"] == "paired" for run in runs)
+    numbers = [{"name": name} | {key: each[key] for key in each if key != "ranks"} for name, each in _named(runs)]
+    caption = " ".join([*notes, "MRR is the mean reciprocal rank of the right picture."])
+    return Table(
+        "scores", "Scores by subject", rows + chance_rows([run.result for run in runs], TOPK), caption, numbers
+    )
+
+
+def label_rows(axes: Axes, names: Sequence[str]) -> None:
+    """The first is at the top."""
+    axes.set_yticks(range(len(names)), [short(name, 48) for name in names])
+    axes.set_ylim(len(names) - 0.5, -0.5)
+    axes.grid(axis="x", alpha=0.3)
+
+
+def _figure(runs: Sequence[Run]) -> Figure:
+    named, ends = _named(runs), ("", "_low", "_high", "_chance")
+    columns = [f"top{k}{end}" for k in TOPK for end in ends]
+
+    def plot(canvas: Canvas) -> None:
+        for axes, k in zip(canvas.subplots(1, len(TOPK), sharey=True), TOPK, strict=True):
+            value, low, high, chance = (np.array([100 * each[f"top{k}{end}"] for _, each in named]) for end in ends)
+            places = np.arange(len(named))
+            colours = [BLUE if "run" in each else ORANGE for _, each in named]
+            axes.hlines(places, low, high, colours)
+            axes.scatter(value, places, c=colours, zorder=3, clip_on=False)
+            axes.vlines(chance, places - 0.5, places + 0.5, "black", ":")
+            axes.set(xlabel=f"top-{k} accuracy (%)", xlim=(0, None))
+            label_rows(axes, [name for name, _ in named])
+
+    numbers = [{"name": name} | {column: each[column] for column in columns} for name, each in named]
+    caption = "Lines are 95% intervals, and the dotted line is chance."
+    return draw("accuracy", "Accuracy", caption, numbers, origin(runs), 0.9 + 0.24 * len(named), plot)
+
+
+def _audit(runs: Sequence[Run]) -> list[Block]:
+    rows = [
+        {"subject": run.name, "check": check["name"], "state": check["state"], "found": check["summary"]}
+        for run in runs
+        for check in run.audit["checks"]
+    ]
+    failed, skipped = ([row for row in rows if row["state"] == state] for state in (FAILED, NOT_RUN))
+    reasons = {row["check"]: row for row in reversed(skipped)}.values()
+    caption = (
+        "shuffled: signals given to the wrong pictures must score chance. prestimulus: so must the signal from before "
+        "the picture. concepts and duplicates: nothing of the test may be in training. independence: no score may "
+        "depend on another query."
+    )
+    return [
+        *(Text("{subject} FAILED the audit's check '{check}': {found}".format(**row), "bad") for row in failed),
+        *(Text("The audit's check '{check}' was not run. {found}".format(**row), "warning") for row in reasons),
+        Table("audit", "Every check of the audit", rows, caption, folded=len(runs) > 1),
+    ]
+
+
+def score_blocks(runs: Sequence[Run]) -> list[Block]:
+    return [*_warnings(runs), _table(runs), _figure(runs), *_audit(runs)]
