@@ -4,14 +4,14 @@ from typing import Annotated, Any
 
 import typer
 
-from caia_cli.options import DatasetArgument, Json, NoWorkspace, options_from
+from caia_cli.options import Json, NoWorkspace, options_from
 from caia_cli.output import as_json, note
-from stages.datasets.simulate.settings import SimulationSettings
+from stages.datasets.simulate.settings import LAYOUTS, SimulationSettings
 
 
 @options_from(SimulationSettings)
 def simulate(
-    dataset: DatasetArgument,
+    dataset: Annotated[str, typer.Argument(metavar="DATASET", help=", ".join(LAYOUTS))],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     options: dict[str, Any],
     json: Json = False,
@@ -31,4 +31,5 @@ def simulate(
         f"Pictures: {summary['train_images']} training, {summary['test_images']} test."
     )
     typer.echo(as_json({"path": str(folder), **summary}) if json else sentence)
-    note(f"next: caia preprocess {settings.dataset} --source {shlex.quote(str(folder))}")
+    command = "reconstruct prepare" if settings.is_fmri else "preprocess"
+    note(f"next: caia {command} {settings.dataset} --source {shlex.quote(str(folder))}")

@@ -46,12 +46,12 @@ def check_size(rows: int, features: int, where: object) -> None:
         )
 
 
-def from_extra(module: str, needed_for: Path) -> Any:
+def from_extra(module: str, needed_by: str | Path) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError:
         raise CaiaError(
-            f'Reading {needed_for} needs {module.partition(".")[0]}. Install it with: pip install ".[reconstruct]"'
+            f'{needed_by} needs {module.partition(".")[0]}. Install it with: pip install ".[reconstruct]"'
         ) from None
 
 

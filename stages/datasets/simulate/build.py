@@ -15,6 +15,10 @@ ASIDE = ".simulating"
 
 def _write(root: Path, settings: SimulationSettings) -> tuple[dict[str, int], list[Path]]:
     """The number of pictures, and the files that stand for the data: the test pictures and all recordings."""
+    if settings.is_fmri:
+        from stages.datasets.simulate.nsd_layouts import write_nsd
+
+        return write_nsd(root, settings)
     import mne
 
     from stages.datasets.simulate import background, experiment, layouts, retina, stimuli

@@ -104,11 +104,16 @@ def _write_metadata(stimuli: Stimuli) -> None:
     np.save(stimuli.root / METADATA, np.array(metadata))
 
 
-def write_stimuli(source: Path, settings: SimulationSettings) -> Stimuli:
-    drawn, is_eeg2 = settings.images.isdecimal(), settings.dataset == "things-eeg"
+def concepts(settings: SimulationSettings) -> tuple[list[str], np.ndarray, int, Painter]:
+    """Their names, which are for test, the pictures of each training concept, and how to paint one."""
+    drawn = settings.images.isdecimal()
     exemplars = settings.exemplars or (4 if not drawn else 12 if settings.is_meg else 10)
     names, tests, paint = _scenes(settings, exemplars) if drawn else _photographs(settings)
-    is_test = np.random.default_rng(settings.seed).permutation(len(names)) < tests
+    return names, np.random.default_rng(settings.seed).permutation(len(names)) < tests, exemplars, paint
+
+
+def write_stimuli(source: Path, settings: SimulationSettings) -> Stimuli:
+    (names, is_test, exemplars, paint), is_eeg2 = concepts(settings), settings.dataset == "things-eeg"
     place, by_split = PICTURE_FOLDERS.get(f"{settings.dataset} {settings.layout}", PICTURE_FOLDERS[settings.dataset])
     numbers = {name: number for number, name in enumerate(names, start=1)}
     stimuli = Stimuli(source / place, {"train": [], "test": []}, [], {"train": [], "test": []}, exemplars, numbers)
