@@ -9,9 +9,13 @@ from caia_cli.output import as_json, note, size, table
 if TYPE_CHECKING:
     from stages.workspace.survey import Entry
 
+REDRAWING = ("prepared", "basis", "latents", "filter", "filtered", "fit", "redrawn")
+REFINING = ("guides", "predicted", "refined")
+BUILT_BY = dict.fromkeys(REDRAWING, "reconstruct run") | dict.fromkeys(REFINING, "reconstruct refine")
 ORDER = (
     *("epochs", "trials", "prestimulus", "pictures", "saliency", "thumbnails", "features"),
     *("shared", "model", "scores", "repetitions", "bands"),
+    *(*REDRAWING, *REFINING, "quality"),
 )
 
 
@@ -65,4 +69,4 @@ def status(folder: WorkspaceOption = DEFAULT_WORKSPACE, json: Json = False) -> N
         typer.echo(f"The current choices cannot be followed: {stock.problem}")
     if stock.missing:
         typer.echo(f"Not built yet: {', '.join(step.title for step in stock.missing)}.")
-        note("next: caia run")
+        note(f"next: caia {BUILT_BY.get(stock.missing[0].stage, 'run')}")

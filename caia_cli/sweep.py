@@ -1,4 +1,4 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -10,6 +10,7 @@ from caia_cli.output import as_json, table, write_csv, write_file
 from stages.errors import CaiaError
 
 if TYPE_CHECKING:
+    from stages.sweep.redrawing import RedrawingRun
     from stages.sweep.rows import Run
 
 Scheduler = Annotated[
@@ -17,11 +18,9 @@ Scheduler = Annotated[
 ]
 
 
-def _show_plan(runs: Sequence["Run"], json: bool) -> None:
+def _show_plan(runs: Sequence["Run | RedrawingRun"], json: bool) -> None:
     planned = [
-        {"row": run.row.name, "protocol": run.train.scored_as, "subject": run.subject, "seed": run.seed}
-        | {"run": run.task.step.key, "state": "finished" if run.task.result() else "to run"}
-        for run in runs
+        run.about | {"run": run.task.step.key, "state": "finished" if run.task.result() else "to run"} for run in runs
     ]
     settings = {run.row.name: run.row.settings for run in runs}
     left = len({each["run"] for each in planned if each["state"] == "to run"})
@@ -29,12 +28,23 @@ def _show_plan(runs: Sequence["Run"], json: bool) -> None:
     typer.echo(as_json({"runs": planned, "settings": settings}) if json else text)
 
 
-def _write(summary: dict[str, Any], folder: Path, name: str) -> None:
-    from caia_cli.sweep_table import as_latex, as_markdown, as_records
+def _show(summary: dict[str, Any], redraws: bool, json: bool, folder: Path, name: str) -> None:
+    from caia_cli.markdown import markdown_table
+    from stages.report.latex import latex_table
+    from stages.report.sweep_table import as_records, lines_of, notes_on
+    from stages.sweep.redrawing import redrawing_lines, redrawing_notes
 
-    for suffix, render in {"json": as_json, "md": as_markdown, "tex": as_latex}.items():
-        write_file(folder / f"{name}.{suffix}", render(summary).encode())
-    write_csv(folder / f"{name}.csv", as_records(summary))
+    title = summary["title"]
+    if redraws:
+        lines, notes, records = redrawing_lines(summary), redrawing_notes(summary), summary["rows"]
+    else:
+        lines, notes, records = lines_of(summary), notes_on(summary), as_records(summary)
+    typer.echo(as_json(summary) if json else "\n\n".join([title, table(lines), "\n".join(notes)]))
+    caption = " ".join([title.rstrip(".") + ".", *notes])
+    texts = {"json": as_json(summary), "md": markdown_table(title, lines, notes), "tex": latex_table(lines, caption)}
+    for suffix, text in texts.items():
+        write_file(folder / f"{name}.{suffix}", text.encode())
+    write_csv(folder / f"{name}.csv", records)
 
 
 def sweep(
@@ -42,7 +52,7 @@ def sweep(
     subject: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Subjects, not the file's.")] = None,
     seed: Annotated[list[str] | None, typer.Option(metavar="N...", help="Seeds, not the file's.")] = None,
     row: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Only these rows.")] = None,
-    source: Annotated[Path | None, typer.Option(metavar="DIR", help="Folder of recordings.")] = None,
+    source: Annotated[Path | None, typer.Option(metavar="PATH", help="The recordings or responses.")] = None,
     assignments: Annotated[
         list[str] | None, typer.Option("--set", metavar="STAGE.NAME=VALUE...", help="Settings that beat the file's.")
     ] = None,
@@ -62,8 +72,9 @@ def sweep(
 
     Example: caia sweep examples/tables/presets.toml --subject 1 2 --set train.epochs=5
     """
-    from caia_cli.sweep_table import as_text
+    from stages.pipeline.choices import REDRAWING
     from stages.sweep.file import Repeats, read_assignments, read_sweep
+    from stages.sweep.redrawing import redrawing_runs, summarise_redrawing
     from stages.sweep.rows import rows_of, runs_of
     from stages.sweep.summary import summarise_sweep
     from stages.sweep.tasks import InProcess, build_all
@@ -72,19 +83,22 @@ def sweep(
         from stages.sweep.cluster import cluster
 
     file, repeats = read_sweep(path), Repeats.checked({"subjects": subject or [], "seeds": seed or []})
-    overrides = read_assignments([*(assignments or []), *[f"preprocess.source={source}"] * bool(source)])
+    overrides = read_assignments(assignments or [])
+    redraws = file.stages(overrides) == REDRAWING
+    overrides |= read_assignments([f"{'prepare' if redraws else 'preprocess'}.source={source}"] * bool(source))
+    plan: Callable[..., Sequence[Run | RedrawingRun]] = redrawing_runs if redraws else runs_of
+    summarise: Callable[..., dict[str, Any]] = summarise_redrawing if redraws else summarise_sweep
     count, out = whole_numbers([threads], "threads")[0] if threads else None, out or folder / "exports" / "sweeps"
     with opened(folder) as (workspace, choices):
-        runs = runs_of(file, rows_of(file, choices, overrides, row or []), repeats, workspace, device.value)
+        runs = plan(file, rows_of(file, choices, overrides, row or []), repeats, workspace, device.value)
         if dry_run:
             return _show_plan(runs, json)
         with nullcontext(InProcess(count)) if scheduler is None else cluster(scheduler, workspace, count) as builder:
             out.mkdir(parents=True, exist_ok=True)  # a bad --out should not wait for the end
             failures = build_all([run.task for run in runs], builder)
-        summary = summarise_sweep(file, runs, failures)
+        summary = summarise(file, runs, failures)
     summary["overrides"] = assignments or []
-    typer.echo(as_json(summary) if json else as_text(summary))
-    _write(summary, out, path.stem)
+    _show(summary, redraws, json, out, path.stem)
     if failed := summary["failed"]:
         raise CaiaError(
             f"{len(failed)} of {len(runs)} runs failed, first '{failed[0]['row']}' at {failed[0]['reason']} "

@@ -1,6 +1,6 @@
 """The steps from prepared responses to redrawn pictures that the current choices call for."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,14 +9,22 @@ from stages.errors import CaiaError
 from stages.pipeline.choices import Choices, Values
 from stages.pipeline.lazy import build_with
 from stages.reconstruct.checkpoint import checkpoint_digest
+from stages.reconstruct.metrics.settings import QualitySettings
+from stages.reconstruct.metrics.steps import quality_step
 from stages.reconstruct.prepare.steps import prepared_steps
+from stages.reconstruct.refine.steps import Refining
 from stages.reconstruct.settings import EncodeSettings, FitSettings
 from stages.workspace.artifact import Artifact, Job, Step
 from stages.workspace.store import Workspace
 
 
 def _step(
-    stage: str, function: str, arguments: Sequence[Any], label: str, settings: Values, inputs: dict[str, Step]
+    stage: str,
+    function: str,
+    arguments: Sequence[Any],
+    label: str,
+    settings: Values,
+    inputs: Mapping[str, Step | Artifact],
 ) -> Step:
     def build(job: Job) -> dict[str, Any]:
         return build_with(f"reconstruct.{function}", job, *arguments)
@@ -71,7 +79,7 @@ class Redrawing:
         return inputs | {"filter": gains, "filtered": filtered}
 
     def fit(self, subject: str) -> Step:
-        settings, inputs = self.fit_settings, {"prepared": self.prepared[subject]} | self._targets(subject)
+        settings, inputs = self.fit_settings, {**self.latents(subject).inputs, **self._targets(subject)}
         return _step("fit", "fit:build_fit", [settings], subject, settings.of_regressors(), inputs)
 
     def redrawn(self, subject: str) -> Step:
@@ -80,6 +88,12 @@ class Redrawing:
 
     def all_redrawn(self, only: Sequence[str] = ()) -> list[Step]:
         return [self.redrawn(subject) for subject in self.subjects(only)]
+
+    def scored(self, subject: str, refine: bool | None = None, settings: QualitySettings | None = None) -> Step:
+        """The scores, with those of refined pictures if wanted. By default, if they have been made."""
+        refining = Refining(self)
+        refined = refining.finished(subject) if refine is None else refining.refined(subject) if refine else None
+        return quality_step(self.workspace, self.redrawn(subject), settings, refined, self.device)
 
     def carry_out(self, steps: Sequence[Step]) -> list[Artifact]:
         """Build the steps, and make their settings the current choice, unless bad input stops all of them."""

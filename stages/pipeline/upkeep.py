@@ -1,17 +1,21 @@
 """The workspace against the current choices: what is missing, and what can go."""
 
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from stages.datasets.trials import AbsentError, Source
 from stages.errors import CaiaError
 from stages.pipeline.choices import Choices
 from stages.pipeline.plan import Plan, after_training
-from stages.workspace.artifact import Step
+from stages.pipeline.redrawing import Redrawing
+from stages.reconstruct.refine.steps import Refining
+from stages.workspace.artifact import Manifest, Step
 from stages.workspace.store import Workspace
 from stages.workspace.survey import Entry, inputs_of, survey
 
 FROM_RECORDINGS = ("epochs", "trials", "prestimulus")
+MODELS = ("model", "fit")
 
 
 @dataclass(frozen=True)
@@ -36,18 +40,63 @@ def _orphans(entries: list[Entry], source: Source) -> set[str]:
     }
 
 
+def _identifying(plan: Plan) -> list[Step]:
+    steps = plan.everything()
+    models = [plan.workspace.find(step) for step in steps if step.stage == "model"]
+    return steps + [step for model in models if model for step in after_training(plan.workspace, model)]
+
+
+def _with_inputs(step: Step) -> Iterator[Step]:
+    for needed in step.inputs.values():
+        yield from _with_inputs(needed) if isinstance(needed, Step) else ()
+    yield step
+
+
+def _redrawing(plan: Redrawing) -> list[Step]:
+    goals = plan.all_redrawn()
+    if plan.choices.was_chosen("refine"):
+        ready = [subject for subject, step in plan.prepared.items() if plan.workspace.find(step)]
+        goals += map(Refining(plan).refined, ready)
+    return [step for goal in goals for step in _with_inputs(goal)]
+
+
+def _unpreparable(entries: list[Entry], choices: Choices, orphans: set[str]) -> set[str]:
+    def is_gone(manifest: Manifest) -> bool:
+        if "source" in manifest.info:
+            return not choices.absolute(manifest.info)["source"].exists()
+        return not orphans.isdisjoint(manifest.inputs.values())
+
+    return {entry.key for entry in entries if entry.stage == "prepared" and entry.manifest and is_gone(entry.manifest)}
+
+
 def take_stock(workspace: Workspace, choices: Choices) -> Status:
-    plan, steps, problem = Plan(workspace, choices), [], None
+    """A workspace that only redraws pictures misses nothing of identification, and the other way round."""
+    plan, present = Plan(workspace, choices), {path.parent.name for path in workspace.folders()}
+    redraws = "prepared" in present or choices.was_chosen("prepare")
+    identifies = not redraws or choices.was_chosen("train") or bool(present & {"saliency", "features", "model"})
+    planned, problem = list[Step](), None
     try:
-        steps = plan.everything()
+        if identifies:
+            planned += _identifying(plan)
+        elif "epochs" in present:
+            planned += [*plan.all_epochs(), plan.pictures]
     except CaiaError as error:
         problem = str(error)
-    models = [workspace.find(step) for step in steps if step.stage == "model"]
-    steps += [step for model in models if model for step in after_training(workspace, model)]
-    entries = survey(workspace, steps)
+    try:
+        planned += _redrawing(Redrawing(workspace, choices)) if redraws else []
+    except CaiaError as error:
+        problem = problem or str(error)
+    steps = {step.key: step for step in planned}
+    entries = [
+        # Scores under any protocol are current while their pictures are.
+        replace(entry, state="current", reason="")
+        if entry.stage == "quality" and entry.manifest and steps.keys() >= set(entry.manifest.inputs.values())
+        else entry
+        for entry in survey(workspace, list(steps.values()))
+    ]
     current = {entry.key for entry in entries if entry.state == "current"}
-    missing = [step for step in steps if step.key not in current]
-    return Status(entries, missing, problem, _orphans(entries, plan.sources.dataset))
+    missing, orphans = [steps[key] for key in steps if key not in current], _orphans(entries, plan.sources.dataset)
+    return Status(entries, missing, problem, orphans | _unpreparable(entries, choices, orphans))
 
 
 def removable(status: Status, everything: bool, models: bool, orphans: bool) -> list[Entry]:
@@ -57,12 +106,12 @@ def removable(status: Status, everything: bool, models: bool, orphans: bool) -> 
     resumable = {step.key for step in status.missing}
 
     def goes(entry: Entry) -> bool:
-        if (entry.stage == "model" and not models) or (entry.key in status.orphans and not orphans):
+        if (entry.stage in MODELS and not models) or (entry.key in status.orphans and not orphans):
             return False
         needed = entry.state == "current" or (entry.state == "partial" and entry.key in resumable)
         return everything or not needed
 
-    protected = inputs_of(entry for entry in status.entries if entry.stage == "model" and not goes(entry))
+    protected = inputs_of(entry for entry in status.entries if entry.stage in MODELS and not goes(entry))
     return [
         entry for entry in status.entries if goes(entry) and (entry.key not in protected or entry.state == "damaged")
     ]

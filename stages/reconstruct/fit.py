@@ -45,7 +45,6 @@ def build_fit(job: Job, settings: FitSettings) -> dict[str, Any]:
         **{name: job.inputs["latents"].info[name] for name in ("latent_model", "n_latents")},
         **settings.model_dump(include={"weighting", "rescale"}),
         **about,
-        "constant_features": int((~regression.design.used).sum()),
         "alpha": {variant: fit.alpha for variant, fit in fits.items()},
         "cautions": cautions,
     }

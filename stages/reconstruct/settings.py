@@ -12,7 +12,7 @@ class EncodeSettings(Settings):
     model: Annotated[str, one_of(["pca", "vdvae"])] = Field(
         "pca", description="The latent model: 'pca' of the training pictures, or the poster's 'vdvae'."
     )
-    components: int = Field(1024, ge=1, description="PCA: keep at most this many.")
+    components: int = Field(256, ge=1, description="PCA: keep at most this many in each of 32 rings of frequency.")
     weights: Path | None = Field(None, description="VDVAE: the checkpoint, imagenet64-iter-1600000-model-ema.th.")
     layers: int = Field(31, ge=1, le=75, description="VDVAE: the layers whose latents are predicted.")
     posterior: Annotated[str, one_of(["sample", "mean"])] = Field(

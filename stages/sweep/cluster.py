@@ -13,7 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from stages.errors import CaiaError
+from stages.pipeline.choices import Choices
 from stages.pipeline.plan import Plan
+from stages.preprocess.settings import PreprocessSettings
+from stages.reconstruct.prepare.settings import DEFAULT_SOURCE, PrepareSettings
 from stages.sweep import worker
 from stages.sweep.tasks import Task, build_all
 from stages.workspace.store import Workspace
@@ -38,7 +41,8 @@ class Cluster:
 
     def _shard_count(self, task: Task) -> int:
         """Enough for workers that join later, too."""
-        return max(self._workers, math.ceil(len(task.plan.pictures.sources) / PICTURES_A_SHARD))
+        pictures = len(task.plan.pictures.sources) if isinstance(task.plan, Plan) else 0
+        return max(self._workers, math.ceil(pictures / PICTURES_A_SHARD))
 
     def needs(self, task: Task) -> list[Task]:
         shards = worker.feature_shards(task, self._shard_count(task))
@@ -46,10 +50,9 @@ class Cluster:
 
     def start(self, task: Task) -> None:
         plan, root, key = task.plan, self._workspace.root, task.step.key
-        # ./data would mean another folder on a worker.
-        choices = plan.choices.pinned({"preprocess": {"source": plan.preprocess_settings.folder}})
+        choices, shards, redraws = _with_places(plan.choices), self._shard_count(task), not isinstance(plan, Plan)
         order = worker.Order(
-            root, self._token, choices, plan.device, self._threads(), task.subject, key, self._shard_count(task)
+            root, self._token, choices, plan.device, self._threads(), task.subject, key, shards, redraws
         )
         self._workspace.digests.save()  # or each worker would read every source file again
         self._workspace.notes.save()
@@ -72,6 +75,17 @@ class Cluster:
             for shard in worker.feature_shards(task, self._shard_count(task)):
                 shutil.rmtree(self._workspace.path_of(shard), ignore_errors=True)
         return task, failure
+
+
+def _with_places(choices: Choices) -> Choices:
+    """./data would mean another folder on a worker."""
+    prepare, places = (
+        choices.settings(PrepareSettings),
+        {"preprocess": {"source": choices.settings(PreprocessSettings).folder}},
+    )
+    if prepare.dataset != "epochs":
+        places["prepare"] = {"source": prepare.source or DEFAULT_SOURCE.resolve()}
+    return choices.pinned(places)
 
 
 def _local_threads() -> int:

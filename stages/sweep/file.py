@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from stages.errors import CaiaError
-from stages.pipeline.choices import SECTIONS, Values, read_sections, read_toml
+from stages.errors import CaiaError, suggest
+from stages.pipeline.choices import IDENTIFYING, REDRAWING, SECTIONS, Values, read_sections, read_toml
+from stages.reconstruct.metrics.published import PUBLISHED
 from stages.settings import Settings, Subjects, one_of, words
 
 Pins = dict[tuple[str, str], Any]  # by stage and setting
@@ -36,6 +37,7 @@ class PublishedScore(Settings):
 class _Published(Settings):
     source: Line = ""
     scores: list[Values] = Field([])
+    methods: list[str] = Field([])
 
 
 class _Sections(Settings):
@@ -43,6 +45,10 @@ class _Sections(Settings):
     saliency: Values = Field({})
     features: Values = Field({})
     train: Values = Field({})
+    prepare: Values = Field({})
+    encode: Values = Field({})
+    fit: Values = Field({})
+    refine: Values = Field({})
     cross: Values = Field({})
 
 
@@ -66,6 +72,18 @@ class SweepFile:
     shared: Pins
     rows: dict[str, Pins]
     published: list[PublishedScore]
+    quoted: list[Values]  # published reconstruction scores
+
+    def stages(self, overrides: Pins) -> tuple[str, ...]:
+        """Those of identification or of reconstruction, whichever the settings belong to."""
+        named = {stage for pins in (self.shared, *self.rows.values(), overrides) for stage, _ in pins}
+        redraws, identifies = (sorted(named.intersection(stages)) for stages in (REDRAWING, IDENTIFYING))
+        if (redraws or self.quoted) and (identifies or self.published):
+            raise CaiaError(
+                f"{self.path}: '{[*redraws, 'published.methods'][0]}' belongs to reconstruction, and "
+                f"'{[*identifies, 'published.scores'][0]}' to identification. Give each its own sweep."
+            )
+        return REDRAWING if redraws or self.quoted else IDENTIFYING
 
 
 def _pins(written: Mapping[str, Any], folder: Path, where: str) -> Pins:
@@ -75,7 +93,7 @@ def _pins(written: Mapping[str, Any], folder: Path, where: str) -> Pins:
         for name, value in values.items():
             if name not in SECTIONS[stage].model_fields:
                 SECTIONS[stage].check_each({name: value}, f"{where}[{stage}]: ")
-            if stage == "train" and name in ("subject", "seed"):
+            if (stage, name) in (("train", "subject"), ("train", "seed"), ("prepare", "subject")):
                 raise CaiaError(f"{where}All rows share their {name}s. Write {name}s = [...] on top, or give --{name}.")
             pins[stage, name] = [value]
     return pins
@@ -110,7 +128,12 @@ def read_sweep(path: Path) -> SweepFile:
         if missing := [name for name in ("name", "top1", "source") if values.get(name, "") == ""]:
             raise CaiaError(f"{where}Score {number} has no {missing[0]}. Each needs a name, a top1 and a source.")
         scores.append(PublishedScore.checked(values, f"{where}'{values['name']}': "))
-    return SweepFile(path, file.title or path.stem, file, _layer(file, path.parent, f"{path}: "), rows, scores)
+    known = {each["method"]: dict(each) for each in PUBLISHED}
+    for name in published.methods:
+        if name not in known:
+            raise CaiaError(f"{where}Unknown method '{name}'.{suggest(name, known)} Known: {'; '.join(known)}.")
+    shared, quoted = _layer(file, path.parent, f"{path}: "), [known[name] for name in published.methods]
+    return SweepFile(path, file.title or path.stem, file, shared, rows, scores, quoted)
 
 
 def read_assignments(typed: Iterable[str]) -> Pins:

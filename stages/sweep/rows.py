@@ -27,6 +27,10 @@ class Row:
     choices: Choices
     settings: dict[str, Values]
 
+    @property
+    def refines(self) -> bool:
+        return "refine" in self.settings
+
 
 @dataclass(frozen=True)
 class Run:
@@ -34,14 +38,15 @@ class Run:
     subject: str
     seed: int
     task: Task
+    train: TrainSettings
 
     @property
-    def train(self) -> TrainSettings:
-        return self.task.plan.train_settings
+    def about(self) -> Values:
+        return {"row": self.row.name, "protocol": self.train.scored_as, "subject": self.subject, "seed": self.seed}
 
 
 @contextmanager
-def _blaming(file: SweepFile, row: str) -> Iterator[None]:
+def blaming(file: SweepFile, row: str) -> Iterator[None]:
     try:
         yield
     except CaiaError as error:
@@ -52,20 +57,22 @@ def _pin(choices: Choices, pins: Pins) -> Choices:
     return choices.pinned({stage: {name: pins[of, name] for of, name in pins if of == stage} for stage in SECTIONS})
 
 
-def _variant(name: str, choices: Choices, pins: Pins, own: Pins) -> Row:
+def _variant(name: str, choices: Choices, pins: Pins, own: Pins, stages: Sequence[str]) -> Row:
     for (stage, setting), (other, needed) in ONLY_WITH.items():
         without = pins | {(stage, setting): SECTIONS[stage].model_fields[setting].default}
         trial = _pin(choices, without)
         if (stage, setting) not in own and getattr(trial.settings(SECTIONS[stage], trial.preset), other) != needed:
             pins = without
     pinned = _pin(choices, pins)
-    settings = {stage: pinned.settings(kind, pinned.preset).model_dump(mode="json") for stage, kind in SECTIONS.items()}
+    used = [stage for stage in stages if stage != "refine" or any(of == stage for of, _ in pins)]
+    settings = {stage: pinned.settings(SECTIONS[stage], pinned.preset).model_dump(mode="json") for stage in used}
     return Row(name, name, pinned, settings)
 
 
-def _crossed(name: str, choices: Choices, lists: Pins, own: Pins) -> Iterator[Row]:
+def _crossed(name: str, choices: Choices, lists: Pins, own: Pins, stages: Sequence[str]) -> Iterator[Row]:
     """Combinations that come to the same settings make one row, named by what it really runs."""
-    every = [_variant(name, choices, dict(zip(lists, values, strict=True)), own) for values in product(*lists.values())]
+    combinations = (dict(zip(lists, values, strict=True)) for values in product(*lists.values()))
+    every = [_variant(name, choices, pins, own, stages) for pins in combinations]
     distinct = {str(row.settings): row for row in every}.values()
     for row in distinct:
         parts = [name]
@@ -77,13 +84,14 @@ def _crossed(name: str, choices: Choices, lists: Pins, own: Pins) -> Iterator[Ro
 
 
 def rows_of(file: SweepFile, choices: Choices, overrides: Pins, only: Sequence[str] = ()) -> list[Row]:
-    # Each row stands for a train command, and that never keeps the options of the one before.
-    choices = choices.pinned({})
+    # Each row stands for a train or fit command, and that never keeps the options of the one before.
+    choices, stages = choices.pinned({}), file.stages(overrides)
     choices.choose("train", {})
+    choices.choose("fit", {})
     rows: list[Row] = []
     for name, own in file.rows.items():
-        with _blaming(file, name):
-            for row in _crossed(name, choices, file.shared | own | overrides, own):
+        with blaming(file, name):
+            for row in _crossed(name, choices, file.shared | own | overrides, own, stages):
                 if any(row.name == other.name for other in rows):
                     raise CaiaError(f"Crossing makes a second row called '{row.name}'. Rename one.")
                 rows.append(row)
@@ -110,10 +118,12 @@ def runs_of(file: SweepFile, rows: Sequence[Row], repeats: Repeats, workspace: W
             for seed in repeats.seeds or file.repeats.seeds or [row.settings["train"]["seed"]]:
                 subjects = repeats.subjects or file.repeats.subjects or row.settings["train"]["subject"]
                 choices = row.choices.pinned({"train": {"seed": seed, "subject": subjects}})
-                with _blaming(file, row.name):
+                with blaming(file, row.name):
                     plan = Plan(workspace, choices, device).for_training()
                     for subject in subjects or plan.subjects:
-                        runs.append(Run(row, subject, seed, Task(plan, plan.model(subject), subject)))
+                        runs.append(
+                            Run(row, subject, seed, Task(plan, plan.model(subject), subject), plan.train_settings)
+                        )
     finally:
         log.removeFilter(once)
     return runs

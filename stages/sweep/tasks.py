@@ -8,6 +8,7 @@ from typing import Protocol
 
 from stages.errors import CaiaError
 from stages.pipeline.plan import Plan, scores_step
+from stages.pipeline.redrawing import Redrawing
 from stages.workspace.artifact import Artifact, Step
 
 log = logging.getLogger("caia")
@@ -15,7 +16,7 @@ log = logging.getLogger("caia")
 
 @dataclass(frozen=True)
 class Task:
-    plan: Plan
+    plan: Plan | Redrawing
     step: Step
     subject: str | None = None  # whose model this leads to; without one it leads to the plan's features
 

@@ -1,12 +1,14 @@
 """What a Dask worker runs. Steps cannot be sent, so it plans them again from the same choices."""
 
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from stages.errors import CaiaError
 from stages.pipeline.choices import Choices
 from stages.pipeline.plan import Plan
+from stages.pipeline.redrawing import Redrawing
 from stages.sweep.tasks import Task
 from stages.workspace.artifact import Step
 from stages.workspace.store import Workspace
@@ -25,6 +27,7 @@ class Order:
     subject: str | None
     key: str
     shards: int
+    redraws: bool = False
 
 
 def require_workspace(root: Path, token: Path) -> None:
@@ -37,22 +40,29 @@ def require_workspace(root: Path, token: Path) -> None:
 
 
 def feature_shards(task: Task, count: int) -> list[Step]:
-    if task.step.stage != "features" or task.step.label:  # only a shard has a label
-        return []
     plan = task.plan
+    if not isinstance(plan, Plan) or task.step.stage != "features" or task.step.label:  # only a shard has a label
+        return []
     settings = plan.training_features if task.subject else plan.feature_settings
     shards = plan.picture_steps.feature_shards(settings, plan.saliency_settings, count)
     return shards if len(shards) > 1 else []
 
 
+def _goals(order: Order) -> Iterator[Task]:
+    if order.redraws and order.subject:
+        redrawing = Redrawing(Workspace(order.root), order.choices, order.device)
+        yield from (Task(redrawing, redrawing.scored(order.subject, refine), order.subject) for refine in (False, True))
+    else:
+        plan = Plan(Workspace(order.root), order.choices, order.device)
+        plan = plan.for_training() if order.subject else plan
+        yield Task(plan, plan.model(order.subject) if order.subject else plan.features, order.subject)
+
+
 def _task(order: Order) -> Task:
-    plan = Plan(Workspace(order.root), order.choices, order.device)
-    plan = plan.for_training() if order.subject else plan
-    goal = Task(plan, plan.model(order.subject) if order.subject else plan.features, order.subject)
-    for task in goal.behind():
+    for task in (task for goal in _goals(order) for task in goal.behind()):
         for step in [task.step, *feature_shards(task, order.shards)]:
             if step.key == order.key:
-                return Task(plan, step, order.subject)
+                return Task(task.plan, step, order.subject)
     raise CaiaError("It reads other files than this machine does, or runs another version of caia.")
 
 

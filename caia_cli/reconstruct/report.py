@@ -1,0 +1,42 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from caia_cli import options as given
+from caia_cli.output import as_json, note
+from stages.errors import CaiaError
+from stages.reconstruct.metrics.settings import QualitySettings
+
+
+@given.options_from(QualitySettings)
+def report(
+    options: dict[str, Any],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="A folder or an .html file. By default WORKSPACE/exports/reconstruct.html."),
+    ] = None,
+    subject: given.SubjectFilter = None,
+    device: given.Device = given.DeviceName.auto,
+    folder: given.WorkspaceOption = given.DEFAULT_WORKSPACE,
+    json: given.Json = False,
+) -> None:
+    """Write one HTML file: seen and redrawn pictures, each band's gain, and the scores beside published ones.
+
+    Example: caia reconstruct report --out redrawn.html
+    """
+    from stages.pipeline.redrawing import Redrawing
+    from stages.reconstruct.report.page import page_of
+    from stages.report.page import write_page
+
+    settings = QualitySettings.checked(options)
+    with given.opened(folder) as (workspace, choices):
+        plan = Redrawing(workspace, choices, device)
+        subjects = plan.subjects(given.subjects_in(subject))
+        for each in subjects:
+            if not workspace.find(plan.fit(each)):
+                raise CaiaError(f"{each} has no fit under the current choices. Run 'caia reconstruct run' first.")
+        page = page_of(workspace, [workspace.ensure(plan.scored(each, None, settings)) for each in subjects])
+    path, files = write_page(page, out or folder / "exports" / "reconstruct.html")
+    typer.echo(as_json({"report": str(path), "files": list(map(str, files))}) if json else path)
+    note("next: open it in a browser")

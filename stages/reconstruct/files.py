@@ -1,0 +1,65 @@
+"""New responses in, picture files out."""
+
+import io
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from stages.datasets.fmri.containers import LISTERS, variables_in
+from stages.errors import CaiaError, a_few
+from stages.reconstruct.prepare.artifact import as_prepared, open_pictures
+from stages.workspace.arrays import read_array
+from stages.workspace.artifact import Artifact
+from stages.workspace.files import write_atomically
+from stages.workspace.store import Workspace
+
+log = logging.getLogger("caia")
+
+
+def read_new_responses(prepared: Artifact, path: Path, key: str | None) -> np.ndarray:
+    """One row or many, with the source's columns and units."""
+    if not path.is_file() or path.suffix.lower() not in LISTERS:
+        raise CaiaError(f"{path} is not a file of responses. Give --responses one of {', '.join(LISTERS)}.")
+    columns, held = prepared.info["n_source_features"], variables_in(path)
+    # Only MATLAB files often have a column for each response.
+    fitting = [each for each in held if columns in each.shape[-1:] + each.shape[: each.from_matlab]]
+    fitting = [each for each in fitting if len(each.shape) <= 2 and key in (None, each.key) and all(each.shape)]
+    if len(fitting) != 1:
+        listing = a_few((f"{each.key} {each.shape}".strip() for each in held), 12) or "no array of numbers"
+        advice = "Name one with --key" if len(held) > 1 else "Give the same voxels as in training, in the same order"
+        raise CaiaError(f"{path} must hold one array with rows of {columns:,} values, but has: {listing}. {advice}.")
+    rows = fitting[0].as_rows(rows_last=fitting[0].shape[-1] != columns).reshape(-1, columns)
+    gaps = ~np.isfinite(rows[:, read_array(prepared.path, "kept")])
+    if (lacking := np.flatnonzero(gaps.mean(1) > 0.5)).size:
+        raise CaiaError(
+            f"Row {lacking[0] + 1} of {fitting[0]} is mostly NaN or infinite. Remove it, or export it again."
+        )
+    if gaps.any():
+        log.warning("warning: NaN or infinite values were given their column's training mean: %d", gaps.sum())
+    return as_prepared(prepared, rows)
+
+
+def write_pictures(out: Path, sets: Mapping[str, Any]) -> dict[str, str]:
+    """A folder for each set, with files named by row: 00001.png and on. Returns the folders."""
+    for name, pictures in sets.items():
+        if (surplus := out / name / f"{len(pictures) + 1:05d}.png").exists():
+            raise CaiaError(
+                f"{surplus} is from a longer set, and would pass for part of this one. Choose another --out."
+            )
+    for name, pictures in sets.items():
+        (out / name).mkdir(parents=True, exist_ok=True)
+        for number, picture in enumerate(pictures, 1):
+            Image.fromarray(picture).save(content := io.BytesIO(), "PNG", compress_level=1)
+            write_atomically(out / name / f"{number:05d}.png", content.getvalue())
+    return {name: str(out / name) for name in sets}
+
+
+def export_redrawn(workspace: Workspace, redrawn: Artifact, out: Path) -> dict[str, str]:
+    seen = open_pictures(workspace.get(redrawn.manifest.inputs["prepared"]), "test", "large")[:]
+    return write_pictures(
+        out, {"seen": seen} | {name: read_array(redrawn.path, name) for name in redrawn.info["variants"]}
+    )
