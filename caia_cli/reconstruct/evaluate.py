@@ -22,11 +22,6 @@ from stages.reconstruct.metrics.settings import QualitySettings
 
 Figures = Mapping[str, Any]
 
-SEEN = (
-    "SEEN IN TRAINING: test pictures also occur in training. "
-    "These scores show that known pictures are recognised, not that new ones can be redrawn."
-)
-
 
 def _cell(figures: Figures, metric: str, sign: str) -> str:
     if figures[metric] is None:
@@ -52,7 +47,6 @@ def _board(title: str, summary: Figures, *tables: str) -> str:
         f"{title}: {summary['n_pictures']:,} pictures, {summary['protocol']} protocol, 95% intervals over pictures"
     )
     remarks = [
-        *([SEEN] if summary.get("seen_in_training") else []),
         *(f"caution: {caution}" for caution in summary["cautions"]),
         *(f"{METRICS[name].title} is not computed: {why}." for name, why in summary["not_computed"].items()),
         "Two-way identification (AlexNet, Inception, CLIP, pixel) has a chance level of 0.5.",
@@ -63,6 +57,7 @@ def _board(title: str, summary: Figures, *tables: str) -> str:
 def quality_board(info: Figures) -> str:
     """A quality artifact as text."""
     title = f"{info['dataset']} {info['subject']}, {'SIMULATED' if info['simulated'] else 'real'} data"
+    title += ", test pictures SEEN IN TRAINING" if info["seen_in_training"] else ""
     differences = [f"Paired differences:\n{_table(info['differences'], '+')}"] if info["differences"] else []
     return _board(title, info, _table(info["results"]), *differences)
 
@@ -91,7 +86,7 @@ def evaluate(
     Example: caia reconstruct eval --pictures mine --truth seen --protocol mindeye
     """
     from stages.reconstruct.metrics import networks
-    from stages.reconstruct.metrics.steps import network_files, quality_step
+    from stages.reconstruct.metrics.steps import network_files
 
     if bool(pictures) != bool(truth):
         raise CaiaError("--pictures and --truth go together. Give both folders, or neither to score the workspace.")
@@ -111,13 +106,9 @@ def evaluate(
         else:
             from stages.pipeline.redrawing import Redrawing
             from stages.reconstruct.metrics.artifact import read_values
-            from stages.reconstruct.refine.steps import Refining
 
             plan = Redrawing(workspace, choices, device)
-            steps = [
-                quality_step(workspace, plan.redrawn(each), settings, Refining(plan).finished(each), device)
-                for each in plan.subjects(subjects_in(subject))
-            ]
+            steps = [plan.scored(each, None, settings) for each in plan.subjects(subjects_in(subject))]
             made = [workspace.ensure(step) for step in steps]
             summary = {"subjects": [{"key": each.key, "path": str(each.path), **each.info} for each in made]}
             text = "\n\n".join(quality_board(each.info) for each in made)

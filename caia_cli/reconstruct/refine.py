@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -13,7 +14,7 @@ from caia_cli.options import (
     options_from,
     subjects_in,
 )
-from caia_cli.output import show_artifacts
+from caia_cli.output import note, show_artifacts
 from stages.reconstruct.refine.settings import RefineSettings
 
 
@@ -21,6 +22,7 @@ from stages.reconstruct.refine.settings import RefineSettings
 def refine(
     options: dict[str, Any],
     download: Annotated[bool, typer.Option("--download", help="First fetch the generator (7 to 12 GB).")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write PNG files here.")] = None,
     subject: SubjectFilter = None,
     device: Device = DeviceName.auto,
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
@@ -42,6 +44,12 @@ def refine(
         if download:
             sources.download(refining.settings)
         made = plan.carry_out([refining.refined(each) for each in subjects])
+        if out:
+            from stages.reconstruct.refine.artifact import export_refined
+
+            for each in made:
+                place = out / each.info["subject"] if len(made) > 1 else out
+                note(f"wrote {', '.join(export_refined(workspace, each, place).values())}")
     columns = ("subject", "generator", "pictures", "size", "text_mix")
     described = [(each, {name: each.info[name] for name in columns}) for each in made]
     show_artifacts(workspace, described, json, "caia reconstruct eval")

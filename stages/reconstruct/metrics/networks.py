@@ -48,18 +48,19 @@ WEIGHTS = {
         "9c452c63a67fd03a38a78c401ba12d4be0e926df63c93403de3a29f6df20fefb",
         "timm/inception_v3.tv_in1k@393d84cc85c467d8fbc0dc81a65c04e87a32572c/model.safetensors",
     ),
-    "clip": Weights(
-        "vit_large_patch14_clip_224.openai.safetensors",
-        1711,
-        "9ce2e8a8ebfff3793d7d375ad6d3c35cb9aebf3de7ace0fc7308accab7cd207e",
-        "timm/vit_large_patch14_clip_224.openai@18d0535469bb561bf468d76c1d73aa35156c922b/open_clip_model.safetensors",
-    ),
     "effnet": _torchvision("efficientnet_b1_rwightman-bac287d4.pth", 32),
     "swav": Weights(
         "swav_800ep_pretrain.pth.tar",
         114,
         "",
         "https://dl.fbaipublicfiles.com/deepcluster/swav_800ep_pretrain.pth.tar",
+    ),
+    # Last, as the slowest: a wrong file of another network is refused before it starts.
+    "clip": Weights(
+        "vit_large_patch14_clip_224.openai.safetensors",
+        1711,
+        "9ce2e8a8ebfff3793d7d375ad6d3c35cb9aebf3de7ace0fc7308accab7cd207e",
+        "timm/vit_large_patch14_clip_224.openai@18d0535469bb561bf468d76c1d73aa35156c922b/open_clip_model.safetensors",
     ),
 }
 MINDEYE_EFFNET = _torchvision("efficientnet_b1-c27df63c.pth", 32)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from diffusers import AutoencoderKL, UNet2DConditionModel
+from diffusers.models import DualTransformer2DModel
 from PIL import Image
 from torch import Tensor
 
@@ -47,6 +48,11 @@ class Generator(ABC):
         return (painted.float() * 255).round().byte().permute(1, 2, 0).cpu().numpy()
 
 
+def _without_mask(_: object, arguments: tuple, options: dict[str, Any]) -> tuple[tuple, dict[str, Any]]:
+    """diffusers' U-Net passes a mask, always None here, that its deprecated dual attention does not accept."""
+    return arguments, {name: value for name, value in options.items() if name != "encoder_attention_mask"}
+
+
 class Versatile(Generator):
     """diffusers' pipeline takes neither features nor a first picture, so the loop is here."""
 
@@ -69,6 +75,9 @@ class Versatile(Generator):
         self.pipeline.remove_unused_weights()
         self.pipeline.set_transformer_params(settings.text_mix, ("text", "image"))
         self.unet = self.pipeline.to(loader.device).image_unet.eval()
+        for module in self.unet.modules():
+            if isinstance(module, DualTransformer2DModel):
+                module.register_forward_pre_hook(_without_mask, with_kwargs=True)
 
     def denoise(self, latents: Tensor, timesteps: Tensor, image: Tensor, text: Tensor) -> Tensor:
         pipeline, vae = self.pipeline, self.pipeline.vae

@@ -42,7 +42,10 @@ class Loader:
 
     def network(self, kind: Any, part: str) -> Any:
         """On the CPU, until a pipeline has dropped what it does not use."""
-        network, report = self.plain(kind, part, output_loading_info=True, dtype=self.dtype)
+        safetensors = self.parts[part][0].suffix == ".safetensors"  # both libraries read .bin files as tensors only
+        network, report = self.plain(
+            kind, part, output_loading_info=True, dtype=self.dtype, use_safetensors=safetensors
+        )
         if missing := sorted(report["missing_keys"]):  # the libraries would leave them random
             raise CaiaError(f"{self.folder(part)} lacks {len(missing)} tensors, such as {missing[0]}. Fetch it again.")
         return network.eval().requires_grad_(False)
