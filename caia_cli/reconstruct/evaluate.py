@@ -4,17 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from caia_cli.options import (
-    DEFAULT_WORKSPACE,
-    Device,
-    DeviceName,
-    Json,
-    SubjectFilter,
-    WorkspaceOption,
-    opened,
-    options_from,
-    subjects_in,
-)
+from caia_cli import options as given
 from caia_cli.output import as_json, note, table, write_csv
 from stages.errors import CaiaError
 from stages.reconstruct.metrics.protocols import METRICS
@@ -69,17 +59,17 @@ def _rows(images: Sequence[str], values: Mapping[str, Any], **labels: Any) -> li
     ]
 
 
-@options_from(QualitySettings)
+@given.options_from(QualitySettings)
 def evaluate(
     options: dict[str, Any],
     pictures: Annotated[Path | None, typer.Option(metavar="DIR", help="Score any method's pictures instead.")] = None,
     truth: Annotated[Path | None, typer.Option(metavar="DIR", help="What was seen, under the same names.")] = None,
     download: Annotated[bool, typer.Option("--download", help="First fetch the missing networks (2.2 GB).")] = False,
-    subject: SubjectFilter = None,
+    subject: given.SubjectFilter = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each picture's scores as CSV.")] = None,
-    device: Device = DeviceName.auto,
-    folder: WorkspaceOption = DEFAULT_WORKSPACE,
-    json: Json = False,
+    device: given.Device = given.DeviceName.auto,
+    folder: given.WorkspaceOption = given.DEFAULT_WORKSPACE,
+    json: given.Json = False,
 ) -> None:
     """Score reconstructions by the eight usual metrics. One whose network is missing is left as not computed.
 
@@ -93,7 +83,7 @@ def evaluate(
     if pictures and subject:
         raise CaiaError("--pictures reads a folder, not the workspace. Leave out --subject.")
     settings = QualitySettings.checked(options)
-    with opened(folder) as (workspace, choices):
+    with given.opened(folder) as (workspace, choices):
         if download:
             networks.download(networks.folder_of(settings.weights, workspace.root), settings.protocol)
         files = network_files(workspace, settings)
@@ -108,7 +98,7 @@ def evaluate(
             from stages.reconstruct.metrics.artifact import read_values
 
             plan = Redrawing(workspace, choices, device)
-            steps = [plan.scored(each, None, settings) for each in plan.subjects(subjects_in(subject))]
+            steps = [plan.scored(each, None, settings) for each in plan.subjects(given.subjects_in(subject))]
             made = [workspace.ensure(step) for step in steps]
             summary = {"subjects": [{"key": each.key, "path": str(each.path), **each.info} for each in made]}
             text = "\n\n".join(quality_board(each.info) for each in made)

@@ -26,7 +26,7 @@ def quality_step(
     device: str = "auto",
 ) -> Step:
     """Scores every set of pictures in `redrawn` and `refined`. The figures are the artifact's `info`."""
-    settings = settings or QualitySettings()
+    settings = settings or QualitySettings.checked({})
     files = network_files(workspace, settings)
     digests = workspace.digests.of(files)
 

@@ -39,7 +39,7 @@ class Refining:
     def _digests(self) -> dict[str, str]:
         """Of each part. They are remembered, so that finished pictures outlive the weights."""
         choices, settings = self._plan.choices, self.settings
-        names = {}
+        names: dict[str, str] = {}
         for source in SOURCES[settings.generator]:
             named = getattr(settings, source.option)
             place = choices.portable(named) if named else source.repository
