@@ -44,4 +44,6 @@ def features(
             **made.manifest.settings,
             "precision": made.info["precision"],
         }
+        if "gains" in columns:
+            columns["gains"] = " ".join(f"{gain:.2f}" for gain in columns["gains"])
         show_artifacts(workspace, [(made, columns)], json, "caia train")

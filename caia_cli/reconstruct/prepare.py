@@ -49,7 +49,7 @@ def prepare(
 
     Example: caia reconstruct prepare nsd --source data/nsd --subject 1 --scans 37
     """
-    from stages.reconstruct.prepare.steps import prepared_steps
+    from stages.pipeline.redrawing import Redrawing
 
     with opened(folder) as (workspace, choices):
         options |= {"dataset": dataset} if dataset else {}
@@ -57,8 +57,8 @@ def prepare(
         settings = choices.settings(PrepareSettings)
         if not settings.source and settings.dataset != "epochs":  # so that it means the same folder from anywhere
             choices.choose("prepare", options | {"source": DEFAULT_SOURCE})
-        made = [workspace.ensure(step) for step in prepared_steps(workspace, choices)]
-        choices.save()
+        plan = Redrawing(workspace, choices)
+        made = plan.carry_out(list(plan.prepared.values()))
         for prepared in made:
             for remark in _remarks(prepared):
                 note(f"{prepared.info['subject']}: {remark}")

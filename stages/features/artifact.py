@@ -4,12 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from stages.errors import CaiaError, a_few
 from stages.parallel import threaded
-from stages.workspace.arrays import open_array, read_rows, row_numbers
+from stages.workspace.arrays import open_array, read_array, read_rows, row_numbers
 from stages.workspace.artifact import Artifact
 from stages.workspace.rows import IDS
 
 ROWS_PER_READ = 64
+TAUGHT = "taught_gains"  # whether the filter's gains were learned from each picture
 
 
 class PictureRows:
@@ -32,5 +34,27 @@ class PictureRows:
         return threaded(self.read, np.split(rows, range(ROWS_PER_READ, len(rows), ROWS_PER_READ)), threads=1)
 
 
+def _refuse_leaking_gains(features: Artifact, rows: PictureRows, model_inputs: Mapping[str, Artifact]) -> None:
+    origin, taught = features.info["gains_from"], read_array(features.path, TAUGHT)
+    epochs = {name: each for name, each in model_inputs.items() if each.manifest.stage == "epochs"}
+    tested = [each for name, each in epochs.items() if name.startswith("test")]
+    trained_on = {each.info["subject"] for name, each in epochs.items() if not name.startswith("test")}
+    for test in tested:
+        images, subject = read_array(test.path, "test_image"), test.info["subject"]
+        leaked = a_few(images[taught[rows.rows_of(images)]].tolist())
+        same = (origin["layout"], origin["dataset"], origin["subject"]) == ("epochs", test.info["dataset"], subject)
+        if leaked or (same and subject not in trained_on):
+            what = f"test pictures of {subject} ({leaked})" if leaked else f"{subject}, whom this model leaves out"
+            raise CaiaError(
+                f"The filter's gains were learned from {what}. Learn them from other data, "
+                "or run 'caia features' again without --gains-from."
+            )
+
+
 def picture_rows(model_inputs: Mapping[str, Artifact]) -> PictureRows:
-    return PictureRows(model_inputs.get("features") or model_inputs["saliency"], model_inputs["pictures"])
+    """Refuses features that the model's test data have shaped."""
+    stored = model_inputs.get("features") or model_inputs["saliency"]
+    rows = PictureRows(stored, model_inputs["pictures"])
+    if "gains_from" in stored.info:
+        _refuse_leaking_gains(stored, rows, model_inputs)
+    return rows

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 from stages.errors import CaiaError
+from stages.features.artifact import TAUGHT
 from stages.features.backbones import Backbone
+from stages.features.filtering import among, filtered
 from stages.features.loading import load_backbone
 from stages.features.regions import extract
-from stages.features.settings import FeatureSettings
+from stages.features.settings import GAINS_SIZE, FeatureSettings
 from stages.features.views import from_files, stored_pairs
-from stages.workspace.arrays import Layout
-from stages.workspace.artifact import Job
-from stages.workspace.rows import fill_rows, only_copies
+from stages.workspace.arrays import Layout, open_array, read_array, write_arrays
+from stages.workspace.artifact import Artifact, Job
+from stages.workspace.rows import IDS, fill_rows, only_copies
 
 
 def build_features(
@@ -29,6 +31,7 @@ def build_features(
 ) -> dict[str, Any]:
     saliency = job.inputs.get("saliency")
     views = stored_pairs(saliency) if saliency else from_files(settings.views, files, fit, backbone.size)
+    views = filtered(views, settings.gains, settings.gains_size or GAINS_SIZE) if settings.gains else views
     ids, recipe = views.ids[rows], settings.in_key() | views.recipe | {"weights": weights_digest}
     # Shards may come from other hardware. If they hold every row, their precision stands and nothing need run.
     held = (name for name in ("float32", "bfloat16") if only_copies(job, ids, recipe | {"precision": name}))
@@ -51,3 +54,10 @@ def build_features(
     with ThreadPoolExecutor(1) as network_thread:
         info = fill_rows(job, ids, {"features": layout}, compute, recipe | {"precision": precision}, threads=2)
     return info | {"precision": precision, "device": device}
+
+
+def mark_taught(job: Job, prepared: Artifact, files: Mapping[str, str]) -> dict[str, Any]:
+    """Note the pictures that gains were learned from, so that no model is tested on them."""
+    paths = [files[digest] for digest in read_array(job.out, IDS).tolist()]
+    write_arrays(job.out, **{TAUGHT: among(paths, open_array(prepared.path, "train_small"))})
+    return {name: prepared.info[name] for name in ("dataset", "layout", "subject", "simulated")}

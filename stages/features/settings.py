@@ -1,7 +1,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, model_validator
 
 from stages.features.backbones import CLIP_RN50, Backbone, backbone_name
 from stages.features.layers import FINAL, layers_of
@@ -9,6 +9,7 @@ from stages.settings import Settings, one_of, words
 
 # The blur kernels of each set of views that is made straight from the picture files. 1 is no blur.
 KERNELS = {"original": (1,), "uncertainty": (45, 51), "bank": (1, *range(3, 64, 6))}
+GAINS_SIZE = 64  # as in reconstruction
 
 
 class FeatureSettings(Settings):
@@ -31,6 +32,25 @@ class FeatureSettings(Settings):
     weights: Path | None = Field(
         None, description="A local weights file (.safetensors or .bin), instead of the download."
     )
+    gains: Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], BeforeValidator(words)] = Field(
+        (),
+        max_length=256,
+        description="Filter each view first: how much of each frequency band passes, coarse to fine.",
+    )
+    gains_size: int | None = Field(
+        None, ge=2, le=1024, description=f"The picture width at which the bands are defined. By default {GAINS_SIZE}."
+    )
+    gains_from: Annotated[str, BeforeValidator(str)] | None = Field(
+        None, description="Take those gains from the 'caia reconstruct fit' with this key."
+    )
+
+    @model_validator(mode="after")
+    def _gains_have_one_origin(self) -> Self:
+        if self.gains and self.gains_from:
+            raise ValueError("Give --gains or --gains-from, not both")
+        if self.gains_size and not self.gains:
+            raise ValueError("--gains-size goes with --gains. Leave it out")
+        return self
 
     def resolved(self, backbone: Backbone) -> Self:
         """The same settings in their one spelling."""
@@ -39,4 +59,6 @@ class FeatureSettings(Settings):
         return self.model_copy(update={"backbone": backbone.name, "layer": layers, "grid": grid})
 
     def in_key(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"weights"}) | {"layer": " ".join(self.layer)}
+        plain = self.model_dump(mode="json", exclude={"weights", "gains", "gains_size", "gains_from"})
+        filtering = {"gains": list(self.gains), "gains_size": self.gains_size or GAINS_SIZE} if self.gains else {}
+        return plain | {"layer": " ".join(self.layer)} | filtering

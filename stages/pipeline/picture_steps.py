@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from stages.errors import CaiaError
 from stages.features.settings import FeatureSettings
 from stages.pipeline.choices import Choices
 from stages.pipeline.lazy import build_with
@@ -20,6 +21,7 @@ from stages.workspace.digests import digest_of_value
 class PictureSteps:
     def __init__(self, sources: Sources, choices: Choices, viewers: Sequence[str], fit: str, device: str) -> None:
         self._sources, self._choices, self._viewers, self._fit, self._device = sources, choices, viewers, fit, device
+        self._workspace = sources._workspace
 
     @cached_property
     def pictures(self) -> Step:
@@ -50,22 +52,41 @@ class PictureSteps:
         sources = self._content | ({"weights": weights} if weights else {})
         return Step("saliency", 1, build, settings=settings.in_key() | {"fit": self._fit}, sources=sources)
 
+    def _learned(self, key: str) -> dict[str, Any]:
+        """Kept, so that the features outlive the fit."""
+
+        def read() -> dict[str, Any]:
+            fit = self._workspace.get(key, "fit")
+            if not fit.info["gains"]:
+                raise CaiaError(f"The fit {fit.key} has no filter. Make one with 'caia reconstruct fit --bands 8'.")
+            gains = {"gains": fit.info["gains"], "gains_size": round(2 * fit.info["band_edges"][-1])}
+            return {"fit": fit.key, "prepared": fit.manifest.inputs["prepared"], "settings": gains}
+
+        return self._workspace.notes.recall(["gains", key], read)
+
     def features(self, settings: FeatureSettings, saliency: SaliencySettings, rows: slice = slice(None)) -> Step:
         name = settings.backbone
         settings = settings.resolved(self._sources.backbone(name))  # refuses a wrong layer before any download
         backbone = self._sources.backbone(name) if settings.weights else self._sources.pinned(name)
         weights, from_pairs = self.weights_digest(backbone.published, settings.weights), settings.views == "pair"
+        sources, learned = {"weights": weights}, self._learned(settings.gains_from) if settings.gains_from else None
+        if learned:
+            settings, sources = settings.model_copy(update=learned["settings"]), sources | {"fit": learned["fit"]}
 
         def build(job: Job) -> dict[str, Any]:
-            files = {} if from_pairs else self._files()
+            files, origin = {} if from_pairs and not learned else self._files(), {}
+            prepared = self._workspace.get(learned["prepared"], "prepared") if learned else None
             arguments = settings, backbone, weights, files, self._fit, rows, self._device
-            return build_with("features.build:build_features", job, *arguments)
+            info = build_with("features.build:build_features", job, *arguments)
+            if learned:
+                origin = {"fit": learned["fit"]} | build_with("features.build:mark_taught", job, prepared, files)
+            return info | ({"gains_from": origin} if origin else {})
 
         step = partial(Step, "features", 1, build)
         if from_pairs:
             inputs = {"saliency": self.saliency(saliency)}
-            return step(settings=settings.in_key(), inputs=inputs, sources={"weights": weights})
-        return step(settings=settings.in_key() | {"fit": self._fit}, sources=self._content | {"weights": weights})
+            return step(settings=settings.in_key(), inputs=inputs, sources=sources)
+        return step(settings=settings.in_key() | {"fit": self._fit}, sources=self._content | sources)
 
     def feature_shards(self, settings: FeatureSettings, saliency: SaliencySettings, count: int) -> list[Step]:
         """At most `count` steps that share out the rows. Once they are built, the features step only copies."""

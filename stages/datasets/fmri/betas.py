@@ -45,7 +45,7 @@ def read_betas(path: Path, mask: np.ndarray) -> np.ndarray:
         file.seek(proxy.offset)
         volume = np.empty(mask.size, proxy.dtype)
         for row in betas:
-            if file.readinto(volume.view(np.uint8)) != volume.nbytes:
+            if file.readinto(volume.view(np.uint8).data) != volume.nbytes:
                 raise EOFError("it ends too early")
             row[:] = volume[places]
         file.read(1)  # reaching the end makes gzip compare its checksum

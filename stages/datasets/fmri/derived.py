@@ -24,7 +24,7 @@ NOT_THE_USUAL_SPLIT = f"The test pictures are not those of the papers. For their
 
 
 def read_brain_diffuser(files: Mapping[str, Path]) -> Study:
-    parts = {}
+    parts: dict[str, Part] = {}
     for split in SPLITS:
         responses, pictures = variable(files[f"{split} responses"]), variable(files[f"{split} pictures"], dimensions=4)
         rows_last(responses, pictures)  # refuses unequal counts

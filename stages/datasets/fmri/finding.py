@@ -126,6 +126,7 @@ def find(dataset: str, where: Where, subjects: Sequence[str]) -> tuple[str, dict
     if len(subjects) > 1:
         raise CaiaError("Plain arrays hold one subject, and --subject only names it. Prepare one source at a time.")
     if where.images:
-        files = {name: path for name, path in files.items() if not path.is_relative_to(where.images)}
-        files |= {f"{PICTURES}/{name}": path for name, path in _plain_files(where.images).items()}
+        shown = {path: f"{PICTURES}/{name}" for name, path in _plain_files(where.images).items() if path != source}
+        files = {name: path for name, path in files.items() if path not in shown}
+        files |= {name: path for path, name in shown.items()}
     return "arrays", {subjects[0] if subjects else "sub-01": files}

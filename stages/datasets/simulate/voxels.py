@@ -7,7 +7,7 @@ import numpy as np
 from stages.datasets.simulate.settings import FIELD_SIZE, SimulationSettings
 
 SHOWINGS = 3
-PREFERRED_CYCLES = (0.5, 12)  # a picture, unless the settings say otherwise
+PREFERRED_OCTAVES = (-1, 3.5)  # 0.5 to 11 cycles a picture, unless the settings say otherwise
 NOISE_PERCENT, SHARED_NOISE, NOISE_SOURCES = 1.5, 0.2, 8  # of the signal; of the noise's variance
 
 
@@ -16,9 +16,10 @@ def _fields(settings: SimulationSettings, random: np.random.Generator) -> np.nda
     ranges = np.array([word.split("-") for word in settings.cycles], float)
     centre, angle, phase = (random.uniform(size=(*count, settings.voxels, 1, 1)) for count in ((2,), (), ()))
     if settings.cycles:
-        cycles = random.uniform(*ranges[random.integers(len(ranges), size=settings.voxels)].T)[:, None, None]
+        lows, highs = ranges[random.integers(len(ranges), size=settings.voxels)].T
+        cycles = random.uniform(lows, highs)[:, None, None]
     else:
-        cycles = np.exp(random.uniform(*np.log(PREFERRED_CYCLES), angle.shape))
+        cycles = 2 ** random.uniform(*PREFERRED_OCTAVES, angle.shape)
     down, across = (
         axis / FIELD_SIZE - middle for axis, middle in zip(np.ogrid[:FIELD_SIZE, :FIELD_SIZE], centre, strict=True)
     )

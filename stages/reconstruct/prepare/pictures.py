@@ -55,7 +55,7 @@ def write_pictures(out: Path, split: str, part: Part) -> np.ndarray:
             digests.append(_digest(picture))
             image = Image.fromarray(picture)
             for name, (height, width) in sizes.items():
-                copies[name][row] = image.resize((width, height), Image.Resampling.BILINEAR)
+                copies[name][row] = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
         for name, array in arrays.items():
             array[start : start + len(block)] = copies[name]
         write_json(done, digests)

@@ -50,7 +50,7 @@ class PrepareSettings(Settings):
     split_seed: int = Field(0, ge=0, description="Chooses those pictures.")
     unseen: bool = Field(False, description="Drop the training rows whose picture is also a test picture.")
 
-    def in_key(self, layout: str) -> dict[str, Any]:
+    def key_for(self, layout: str) -> dict[str, Any]:
         """Refuses a setting that the layout would ignore."""
         changed = self.model_dump(mode="json", exclude={"dataset", "subject"}, exclude_defaults=True)
         for name in changed.keys() - READS[layout] - {"unseen"}:

@@ -40,7 +40,7 @@ def _fingerprints(workspace: Workspace, source: Path, files: Mapping[str, Path])
 def _from_files(workspace: Workspace, settings: PrepareSettings, source: Path, place: str) -> list[Step]:
     where = Where(source, settings.images, settings.scans, settings.roi)
     layout, subjects = find(settings.dataset, where, settings.subject)
-    in_key = settings.in_key(layout)
+    in_key = settings.key_for(layout)
 
     def step(subject: str, files: Mapping[str, Path]) -> Step:
         sources = _fingerprints(workspace, source, files)
@@ -72,7 +72,7 @@ def _made_earlier(workspace: Workspace, settings: PrepareSettings, place: str) -
     for folder in workspace.folders(STAGE):
         with suppress(CaiaError):
             made = workspace.manifest(folder)
-            if made.info.get("source") == place and made.settings == settings.in_key(made.settings["layout"]):
+            if made.info.get("source") == place and made.settings == settings.key_for(made.settings["layout"]):
                 found.append(made)
     steps = {
         made.label: Step(STAGE, VERSION, build, made.label, made.settings, sources=made.sources)
@@ -83,7 +83,7 @@ def _made_earlier(workspace: Workspace, settings: PrepareSettings, place: str) -
 
 
 def _from_epochs(workspace: Workspace, choices: Choices, settings: PrepareSettings) -> list[Step]:
-    in_key, plan = settings.in_key("epochs"), Plan(workspace, choices)
+    in_key, plan = settings.key_for("epochs"), Plan(workspace, choices)
     recording = plan.preprocess_settings
 
     def step(subject: str) -> Step:
