@@ -7,13 +7,19 @@ from caia_cli import (
     audit,
     clean,
     compare,
+    decode,
     demo,
     download,
     evaluate,
     export_bands,
+    export_model,
     features,
     inspect_data,
+    live,
     preprocess,
+    reconstruct,
+    replay,
+    report,
     run,
     saliency,
     simulate,
@@ -35,6 +41,11 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "eval": evaluate.evaluate,
     "audit": audit.audit,
     "export-bands": export_bands.export_bands,
+    "report": report.report,
+    "export-model": export_model.export_model,
+    "decode": decode.decode,
+    "live": live.live,
+    "replay": replay.replay,
     "run": run.run,
     "sweep": sweep.sweep,
     "compare": compare.compare,
@@ -52,6 +63,7 @@ app = typer.Typer(
 )
 for name, command in COMMANDS.items():
     app.command(name, cls=Command)(command)
+app.add_typer(reconstruct.app, name="reconstruct")
 
 
 def _print_version(wanted: bool) -> None:

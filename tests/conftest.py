@@ -52,3 +52,17 @@ def trained(_trained_once, empty):
     """A private copy of a project on which the four main commands have run."""
     shutil.copytree(_trained_once.root, empty.root, dirs_exist_ok=True)
     return empty
+
+
+@pytest.fixture(scope="session")
+def exported_once(tmp_path_factory):
+    """A lab's project with its exported model. Tests must not change it."""
+    from travel import lab_with_model
+
+    return lab_with_model(tmp_path_factory.mktemp("exported"))
+
+
+@pytest.fixture
+def exported(exported_once, empty):
+    shutil.copytree(exported_once.root, empty.root, dirs_exist_ok=True)
+    return empty

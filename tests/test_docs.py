@@ -9,7 +9,7 @@ from helpers import TINY
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.parametrize("page", ["guide.md", "data.md", "presets.md", "scores.md"])
+@pytest.mark.parametrize("page", ["guide.md", "data.md", "presets.md", "scores.md", "decode.md"])
 def test_every_command_on_the_page_runs(empty, page):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(encoding="utf-8"), re.DOTALL)
     commands = [line.removeprefix("caia ") for block in blocks for line in block.splitlines()]

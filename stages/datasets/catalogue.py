@@ -47,11 +47,11 @@ class Catalogue:
 
     def __init__(self, root: Path) -> None:
         self.place = str(root)
-        self._paths = dict(_pictures_under(root, lambda _: True))
-        if not self._paths:
+        self.paths = dict(_pictures_under(root, lambda _: True))
+        if not self.paths:
             raise AbsentError(f"Found no pictures in {root}. Pass their folder with --images.")
         self._ending: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        for image in self._paths:
+        for image in self.paths:
             *folders, name = _parts(image)
             stem = name.rpartition(".")[0]
             for spelling in {name, stem, stem.lstrip("0") if stem.isdecimal() and int(stem) else stem}:
@@ -82,7 +82,7 @@ class Catalogue:
                     "Give its folder and ending in the table, or pass a narrower folder with --images."
                 )
             if len(images) == 1 and renamed:
-                found[name] = images[0], self._paths[images[0]]
+                found[name] = images[0], self.paths[images[0]]
         return found
 
 

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from tokenize import TokenError
@@ -46,7 +47,7 @@ def unreadable(path: Path, error: Exception) -> CaiaError:
     return CaiaError(f"Cannot read {path}: {reason}. Check that the recording is whole, with all of its files.")
 
 
-def _about(path: Path, info: mne.Info, sensors: str | None) -> dict[str, Any]:
+def describe(path: Path, info: mne.Info, sensors: str | None) -> dict[str, Any]:
     """What all kinds of recording have: the rate, and the brain channels of one kind."""
     names, types = info.ch_names, info.get_channel_types()
     kinds = {"meg": ("mag", "grad"), "eeg": ("eeg",)}
@@ -105,6 +106,12 @@ def _continuous(path: Path, settings: SourceSettings, day: int) -> Continuous:
     with reading(path) as caught:
         raw = mne.io.read_raw(path, preload=path.suffix.lower() == ".gz")  # gzip cannot seek
     _require_all_parts(path, len(raw.filenames))
+    short = any(CUT_SHORT.search(str(warning.message)) for warning in caught)
+    caution = f"{path.name} ends earlier than its header or markers say, so trials may be missing."
+    return replace(_from_raw(path, raw, settings, day), cautions=(caution,) * short)
+
+
+def _from_raw(path: Path, raw: mne.io.BaseRaw, settings: SourceSettings, day: int) -> Continuous:
     notes = raw.annotations
     starts, stops = (
         np.rint((seconds - raw.first_time) * raw.info["sfreq"]).astype(int).tolist()
@@ -122,12 +129,10 @@ def _continuous(path: Path, settings: SourceSettings, day: int) -> Continuous:
             found += [Marker(sample - raw.first_samp, str(code)) for sample, _, code in events.tolist()]
         return sorted(found)
 
-    short = any(CUT_SHORT.search(str(warning.message)) for warning in caught)
     return Continuous(
-        **_about(path, raw.info, settings.sensors),
+        **describe(path, raw.info, settings.sensors),
         day=day,
         markers=markers,
-        cautions=(f"{path.name} ends earlier than its header or markers say, so trials may be missing.",) * short,
         signal=_Samples(path, raw),
         samples=int(raw.n_times),
         first_sample=int(raw.first_samp),
@@ -152,11 +157,11 @@ def _read_parts(
 
 
 def _epochs(path: Path, settings: SourceSettings, day: int) -> Cut:
-    in_memory = path.suffix.lower() != ".fif"
+    is_loaded = path.suffix.lower() != ".fif"
     with reading(path):
         is_eeglab = format_of(path) == "eeglab"
-        epochs = mne.read_epochs_eeglab(path) if is_eeglab else mne.read_epochs(path, proj=False, preload=in_memory)
-        if in_memory:
+        epochs = mne.read_epochs_eeglab(path) if is_eeglab else mne.read_epochs(path, proj=False, preload=is_loaded)
+        if is_loaded:
             read = partial(read_epochs_of, epochs.get_data(copy=False))
         else:  # MNE would decode every channel of every epoch, one at a time. It knows where the samples lie
             parts = []
@@ -166,6 +171,11 @@ def _epochs(path: Path, settings: SourceSettings, day: int) -> Cut:
                 parts.append((StoredArray.at(Path(part.fid.name), start, np.dtype(part.fmt), shape), part.cals))
             _require_all_parts(path, len(parts))
             read = partial(_read_parts, parts)
+    return _cut(path, epochs, read, settings, day)
+
+
+def _cut(path: Path, epochs: mne.BaseEpochs, read: Any, settings: SourceSettings, day: int) -> Cut:
+    is_eeglab = format_of(path) == "eeglab"
     samples, _, codes = epochs.events.T
     name_of = {code: name for name, code in epochs.event_id.items()}
     considered = [number for number, reasons in enumerate(epochs.drop_log) if "IGNORED" not in reasons]
@@ -180,7 +190,7 @@ def _epochs(path: Path, settings: SourceSettings, day: int) -> Cut:
         return [Marker(at, spelt) for at, code in enumerate(codes.tolist()) for spelt in spellings(code)]
 
     return Cut(
-        **_about(path, epochs.info, settings.sensors),
+        **describe(path, epochs.info, settings.sensors),
         day=day,
         markers=markers,
         read=read,
@@ -219,10 +229,17 @@ def _array(path: Path, settings: SourceSettings, day: int) -> Cut:
             "Name each once, and save the array as trials x channels x time."
         )
     with reading(path):
-        about = _about(path, mne.create_info(names, rate, "eeg"), None)
+        about = describe(path, mne.create_info(names, rate, "eeg"), None)
     stored = StoredArray.at(path, array.offset, array.dtype, array.shape, "C" if array.flags.c_contiguous else "F")
     times = (first + np.arange(samples)) / rate
     return Cut(**about, day=day, read=partial(read_epochs_of, stored), count=count, times=times, has_units=False)
+
+
+def in_memory(data: mne.io.BaseRaw | mne.BaseEpochs, settings: SourceSettings) -> Recording:
+    if isinstance(data, mne.io.BaseRaw):
+        return _from_raw(Path(data.filenames[0] or "The Raw object"), data, settings, 1)
+    signals = data.get_data(copy=False, verbose="error")  # first, because this drops bad epochs
+    return _cut(Path("The Epochs object"), data, partial(read_epochs_of, signals), settings, 1)
 
 
 def open_recording(path: Path, settings: SourceSettings, day: int = 1) -> Recording:

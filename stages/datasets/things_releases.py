@@ -66,6 +66,7 @@ class RecordingFile(Dictionary):
                 has_units=False,
                 read=partial(read_epochs_of, self._data),
                 count=self._data.shape[0] * self._data.shape[1],
+                markers=self._row_numbers,
                 times=self._times,
                 published=True,
                 whitened_by="training and test" if self.release.startswith("authors") else "training",
@@ -83,6 +84,10 @@ class RecordingFile(Dictionary):
             signal=self._data,
             samples=self._data.shape[1],
         )
+
+    def _row_numbers(self) -> list[Marker]:
+        rows, repetitions = self._data.shape[:2]
+        return [Marker(place, str(place // repetitions + 1)) for place in range(rows * repetitions)]
 
     def _events(self) -> tuple[np.ndarray, np.ndarray]:
         events = self._data[self._event_row]

@@ -57,6 +57,11 @@ class Continuous(Recording):
     first_sample: int = 0  # the number that a FIF file gives its first sample
     gaps: Sequence[tuple[int, int]] = ()  # stretches that are marked bad, and breaks in the recording
 
+    @property
+    def breaks(self) -> list[int]:
+        """Its start, its end, and where recording was interrupted."""
+        return sorted({0, self.samples, *(start for start, stop in self.gaps if 0 < start == stop < self.samples)})
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Cut(Recording):

@@ -8,13 +8,12 @@ from torch import Tensor, nn
 from stages.model.architecture import BLENDS, Architecture
 from stages.model.brain import BrainDecoder
 from stages.model.codes import Codes, PictureCoder
-from stages.model.fusion import KEY_WIDTH, BlurBank, FixedShare, Gate, fused_scores
+from stages.model.fusion import KEY_WIDTH, BlurBank, FixedShare, Fusible, Gate
 
 
 class Gallery(NamedTuple):
-    even: Tensor  # (candidates, width): mapped, and for a blend the even mix of the copies
-    change: Tensor | None = None  # (candidates, regions, rank)
-    axes: Tensor | None = None  # (width, rank), unless `change` is mapped already
+    even: Tensor  # (candidates, width): mapped; for a blend the even mix of the copies, and else of unit length
+    blend: Fusible | None = None
     keys: Tensor | None = None
 
 
@@ -43,22 +42,23 @@ class Decoder(BrainDecoder):
     def gallery(self, codes: Codes) -> Gallery:
         even = self.picture_map(self.bank(codes.base) if self.bank else codes.base[:, 0].float())
         if not isinstance(self.picture_map, nn.Linear) or self.shape.fusion not in BLENDS:
-            return Gallery(even)
+            return Gallery(nn.functional.normalize(even))
         keys = self.gate.keys(torch.cat([codes.look, codes.change], dim=2)) if self.gate else None
         regions = self.shape.feature_regions
         if self.shape.regions == "mean":
-            return Gallery(even, codes.change, self.picture_map.weight @ self.coder.change_axes / regions, keys)
+            axes = self.picture_map.weight @ self.coder.change_axes / regions
+            return Gallery(even, Fusible.of(even, codes.change, axes), keys)
         axes = self.picture_map.weight.unflatten(1, (regions, -1)) @ self.coder.change_axes / regions**0.5
-        return Gallery(even, torch.einsum("nrk,wrk->nrw", codes.change, axes), None, keys)
+        return Gallery(even, Fusible.of(even, torch.einsum("nrk,wrk->nrw", codes.change, axes), None), keys)
 
     def _cosines(self, brain: Tensor, embeddings: Tensor, gallery: Gallery, paired: bool, _: Tensor | None) -> Tensor:
-        even, change, axes, keys = gallery
-        if change is None:
-            return brain @ nn.functional.normalize(even).T
+        even, blend, keys = gallery
+        if blend is None:
+            return brain @ even.T
         if self.gate and keys is not None:
             queries = self.gate.queries(embeddings)
             gates = (keys @ (queries[:, :, None] if paired else queries.T)).sigmoid()
         else:
             assert self.share
-            gates = self.share().expand(*change.shape[:2], 1)
-        return fused_scores(brain, even, change, axes, gates)
+            gates = self.share().expand(*blend.change.shape[:2], 1)
+        return blend.scores(brain, even, gates)

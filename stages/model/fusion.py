@@ -1,5 +1,7 @@
 """Ways to fuse a picture's copies, among them EEG-guided attention (the paper's equations 5 to 7)."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
@@ -54,15 +56,27 @@ class BlurBank(nn.Module):
         return mixed
 
 
-def fused_scores(brain: Tensor, even: Tensor, change: Tensor, axes: Tensor | None, gates: Tensor) -> Tensor:
-    """Each brain vector's dot product with each candidate's fused unit vector, (queries, candidates).
+class Fusible(NamedTuple):
+    """For query q, candidate j is `even[j] + axes @ sum_r((gates[j, r, q] - 1/2) * change[j, r])`.
 
-    For query q, candidate j is `even[j] + axes @ sum_r((gates[j, r, q] - 1/2) * change[j, r])`. One column of gates
-    serves all queries. Dot product and length both expand into small Gram matrices, so those vectors are never built.
+    Its dot product and its length both expand into small Gram matrices, so those vectors are never built.
     """
-    lean = gates - 0.5  # (candidates, regions, queries)
-    dots = even @ brain.T + (lean * (change @ (brain if axes is None else brain @ axes).T)).sum(1)
-    with_even = change @ (even if axes is None else even @ axes)[:, :, None]
-    gram = (change if axes is None else change @ (axes.T @ axes)) @ change.mT
-    squared = even.square().sum(1, keepdim=True) + (lean * torch.baddbmm(2 * with_even, gram, lean)).sum(1)
-    return (dots * squared.clamp(min=1e-12).rsqrt()).T
+
+    change: Tensor  # (candidates, regions, rank)
+    axes: Tensor | None  # (width, rank), unless `change` is mapped already
+    even_squared: Tensor
+    twice_with_even: Tensor
+    gram: Tensor
+
+    @classmethod
+    def of(cls, even: Tensor, change: Tensor, axes: Tensor | None) -> "Fusible":
+        with_even = change @ (even if axes is None else even @ axes)[:, :, None]
+        gram = (change if axes is None else change @ (axes.T @ axes)) @ change.mT
+        return cls(change, axes, even.square().sum(1, keepdim=True), 2 * with_even, gram)
+
+    def scores(self, brain: Tensor, even: Tensor, gates: Tensor) -> Tensor:
+        """Each brain vector's dot product with each fused unit vector. One column of gates serves all queries."""
+        lean = gates - 0.5  # (candidates, regions, queries)
+        dots = even @ brain.T + (lean * (self.change @ (brain if self.axes is None else brain @ self.axes).T)).sum(1)
+        squared = self.even_squared + (lean * torch.baddbmm(self.twice_with_even, self.gram, lean)).sum(1)
+        return (dots * squared.clamp(min=1e-12).rsqrt()).T

@@ -25,7 +25,7 @@ VALUES_PER_BLOCK = 1 << 21  # of ready-cut epochs, read at a time
 EPOCHS_PER_BLOCK = 256  # the pages around even a few values of each count as memory in use
 
 
-def _filtered(values: np.ndarray, rate: float, settings: PreprocessSettings, pad: str) -> np.ndarray:
+def filtered(values: np.ndarray, rate: float, settings: PreprocessSettings, pad: str) -> np.ndarray:
     from mne.filter import filter_data, notch_filter
 
     values = np.ascontiguousarray(values, np.float64)
@@ -35,9 +35,9 @@ def _filtered(values: np.ndarray, rate: float, settings: PreprocessSettings, pad
 
 
 @lru_cache(2)
-def _epoch_filter(length: int, rate: float, settings: PreprocessSettings) -> np.ndarray:
+def epoch_filter(length: int, rate: float, settings: PreprocessSettings) -> np.ndarray:
     """As a matrix, which all of a subject's runs share."""
-    return _filtered(np.eye(length), rate, settings, "edge")
+    return filtered(np.eye(length), rate, settings, "edge")
 
 
 def filter_reach(recording: Recording, settings: PreprocessSettings) -> int:
@@ -75,14 +75,13 @@ class CleanContinuous:
         """In overlapping chunks, which gives what filtering from break to break would, in bounded memory."""
         reach, samples = filter_reach(recording, settings), recording.samples
         step = max(VALUES_PER_CHUNK // rows, 4 * reach)
-        breaks = sorted({0, samples, *(start for start, stop in recording.gaps if 0 < start == stop < samples)})
-        chunks = [(begin, start, end) for begin, end in pairwise(breaks) for start in range(begin, end, step)]
+        chunks = [(begin, at, end) for begin, end in pairwise(recording.breaks) for at in range(begin, end, step)]
 
         def chunk(bounds: tuple[int, int, int]) -> np.ndarray:
             begin, start, end = bounds
             first = max(begin, start - reach)
             span = self._span(first, min(end, start + step + reach))
-            kept = _filtered(span, recording.rate, settings, "reflect_limited")[:, start - first :][:, :step]
+            kept = filtered(span, recording.rate, settings, "reflect_limited")[:, start - first :][:, :step]
             return np.ascontiguousarray(kept.T, np.float32)
 
         with path.open("wb") as file, progress(f"filtering {recording.path.name}", samples, "sample") as bar:
@@ -105,7 +104,7 @@ class CleanCut:
         self._onset = delay_samples(recording, settings) - round(recording.times[0] * recording.rate)
         self._rows, self._mixing = mixed
         if filter_reach(recording, settings):
-            self._filter = _epoch_filter(len(recording.times), recording.rate, settings)
+            self._filter = epoch_filter(len(recording.times), recording.rate, settings)
 
     def blocks(self, places: np.ndarray, length: int) -> list[np.ndarray]:
         step = max(1, VALUES_PER_BLOCK // (len(self._rows) * (length if self._filter is None else len(self._filter))))

@@ -26,7 +26,7 @@ SHIFT_RESPONSES, SHIFT_PICTURES = 50, 1024
 FEWEST_GROUPS = 10  # that share no response, or the mean would keep their noise
 
 
-def _a_few(epochs: Epochs, count: int, subject: str) -> Epochs:
+def calibration_set(epochs: Epochs, count: int, subject: str) -> Epochs:
     """The same draw for every seed, and a larger one holds the smaller."""
     if count > len(epochs.images):
         raise CaiaError(f"{subject} has {len(epochs.images)} training pictures, not {count}. Lower --adapt.")
@@ -63,7 +63,7 @@ def build_personal(job: Job, settings: TrainSettings, device_name: str) -> dict[
     labels = learned_from(shared)
     if settings.calibrated:
         (own,) = training_epochs([person], [person], pictures, shared.info["channels"])
-        own = _a_few(own, settings.adapt, subject) if settings.adapt else own
+        own = calibration_set(own, settings.adapt, subject) if settings.adapt else own
         calibration = {"pictures": len(own.images), "trials": round(len(own.images) * repetitions["train"])}
         labels |= labelled(own.images, own.concepts)
     save_learned(job.out, labels)

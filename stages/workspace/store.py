@@ -27,6 +27,7 @@ SCRATCH = "resume"  # a build's notes to its own rerun; dropped when it finishes
 LIBRARIES = {
     "braindecode": "braindecode",
     "cv2": "opencv-contrib-python-headless",
+    "diffusers": "diffusers",
     "mne": "mne",
     "numcodecs": "numcodecs",
     "numpy": "numpy",
@@ -36,6 +37,8 @@ LIBRARIES = {
     "stages": "caia",
     "timm": "timm",
     "torch": "torch",
+    "torchvision": "torchvision",
+    "transformers": "transformers",
     "zarr": "zarr",
 }
 

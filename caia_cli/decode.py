@@ -1,0 +1,90 @@
+import io
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from pydantic import Field, PositiveInt
+
+from caia_cli.decoding import (
+    BadChannels,
+    Gallery,
+    ModelArgument,
+    Recalibrate,
+    RecordingArgument,
+    load_decoder,
+    printable,
+    take_event_options,
+    with_event_options,
+)
+from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, WorkspaceOption, options_from
+from caia_cli.output import as_json, note, table, write_csv, write_file
+from stages.live.settings import REPETITIONS, Repetitions
+from stages.settings import Settings
+
+UNCALIBRATED = "~ Validation had fewer repetitions or pictures, so this confidence is from the nearest that it had."
+
+
+class DecodeSettings(Settings):
+    repetitions: Repetitions = Field(1, description=REPETITIONS)
+    last: bool = Field(False, description="Give only each marker's last event.")
+    top: PositiveInt = Field(5, description="How many candidates to give.")
+
+
+def _shown(event: Mapping[str, Any]) -> dict[str, object]:
+    onset = "" if event["onset"] is None else f"{event['onset']:.3f}"
+    row = {"event": event["event"], "onset": onset, "marker": printable(event["marker"])}
+    row |= {"repetitions": event.get("repetitions", ""), "1": f"skipped: {event.get('problem')}"}
+    for rank, each in enumerate(event.get("top", ()), 1):
+        row[str(rank)] = f"{printable(each['picture'])} {'~' * (not event['calibrated'])}{each['confidence']:.0%}"
+    return row
+
+
+def _records(event: Mapping[str, Any]) -> list[dict[str, object]]:
+    about = {name: value for name, value in event.items() if name != "top"}
+    return [about | {"rank": rank} | each for rank, each in enumerate(event.get("top", ()), 1)] or [about]
+
+
+@options_from(with_event_options(DecodeSettings))
+def decode(
+    model: ModelArgument,
+    recording: RecordingArgument,
+    gallery: Gallery,
+    options: dict[str, Any],
+    recalibrate: Recalibrate = None,
+    bad_channels: BadChannels = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the candidates as CSV.")] = None,
+    scores: Annotated[
+        Path | None, typer.Option(metavar="FILE.npy", help="Also write each ranked event's score for every picture.")
+    ] = None,
+    device: Device = DeviceName.auto,
+    folder: WorkspaceOption = DEFAULT_WORKSPACE,
+    json: Json = False,
+) -> None:
+    """Rank a folder of pictures for each event of a recording.
+
+    Example: caia decode caia-model run2.vhdr --gallery pictures --repetitions all
+    """
+    import numpy as np
+
+    finding, settings = take_event_options(options), DecodeSettings.checked(options)
+    decoder = load_decoder(model, gallery, folder, device.value, bad_channels, recalibrate)
+    events, matrix, card = [], [], decoder.model.card
+    for ranking in decoder.rankings(recording, **settings.model_dump(), **finding):
+        events.append(ranking.as_json())
+        if scores and ranking.scores is not None:
+            matrix.append(ranking.scores)
+    if csv:
+        write_csv(csv, [record for event in events for record in _records(event)])
+    if scores:
+        np.save(content := io.BytesIO(), matrix)
+        write_file(scores, content.getvalue())
+    if json:
+        about = card.model_dump(include={"run", "subject", "simulated"}) | {"recalibrated": bool(recalibrate)}
+        typer.echo(as_json(about | {"pictures": decoder.pictures, "events": events}))
+    else:
+        typer.echo(table([_shown(event) for event in events]))
+        if not all(event.get("calibrated", True) for event in events):
+            typer.echo(f"\n{UNCALIBRATED}")
+    note(f"next: {shlex.join(['caia', 'live', str(model), '--gallery', str(gallery)])}")

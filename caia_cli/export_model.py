@@ -1,0 +1,60 @@
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from caia_cli.options import (
+    DEFAULT_WORKSPACE,
+    Json,
+    Runs,
+    SubjectFilter,
+    WorkspaceOption,
+    opened,
+    subjects_in,
+    whole_numbers,
+)
+from caia_cli.output import as_json, note, size, table, window
+
+
+def export_model(
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder to write. Several models each get a folder in it.")
+    ] = Path("caia-model"),
+    subject: SubjectFilter = None,
+    run: Runs = None,
+    day: Annotated[
+        str | None, typer.Option(metavar="N", help="Use that day's whitener, not the one pooled over days.")
+    ] = None,
+    folder: WorkspaceOption = DEFAULT_WORKSPACE,
+    json: Json = False,
+) -> None:
+    """Write a model that decodes new recordings on any machine, with a calibrated confidence.
+
+    Example: caia export-model --subject 3 --out caia-model
+    """
+    from stages.pipeline.runs import find_models
+    from stages.portable.export import export_model as export
+
+    chosen_day, listed, rows = whole_numbers([day], "day")[0] if day else None, [], []
+    with opened(folder) as (workspace, choices):
+        models = find_models(workspace, choices, run or [], subjects_in(subject))
+        subjects = [model.info["subject"] for model in models]
+        for model, name in zip(models, subjects, strict=True):
+            path = out if len(models) == 1 else out / (name if subjects.count(name) == 1 else f"{name}-{model.key[:8]}")
+            card = export(workspace, choices, model, chosen_day, path)
+            signal, calibration = card.signal, card.calibration
+            listed.append({"path": str(path), **card.model_dump(mode="json", exclude={"files"})})
+            rows.append(
+                {
+                    "subject": name + " (simulated)" * card.simulated,
+                    "folder": path,
+                    "size": size(sum(file.stat().st_size for file in path.iterdir())),
+                    "channels": len(signal.inputs),
+                    "window": window(signal.window),
+                    "waits": signal.needs and f"{signal.needs.samples_after_marker / signal.needs.rate:.3g} s",
+                    "calibrated up to": f"{calibration.repetitions[-1]} repetitions, {calibration.pictures} pictures",
+                }
+            )
+    typer.echo(as_json({"models": listed}) if json else table(rows))
+    note(f"next: caia decode {shlex.quote(listed[0]['path'])} RECORDING --gallery FOLDER")

@@ -1,0 +1,31 @@
+from typing import Any
+
+import typer
+
+from caia_cli.decoding import RecordingArgument, take_event_options, with_event_options
+from caia_cli.options import Json, NoWorkspace, options_from
+from caia_cli.output import as_json, note
+from stages.datasets.settings import SourceSettings
+from stages.errors import CaiaError
+from stages.live.settings import ReplaySettings
+
+
+@options_from(with_event_options(ReplaySettings))
+def replay(recording: RecordingArgument, options: dict[str, Any], _: NoWorkspace = None, json: Json = False) -> None:
+    """Stream a recording and its markers through Lab Streaming Layer, to try 'live' without a headset.
+
+    Example: caia replay run2.vhdr --speed 4
+    """
+    from stages.datasets.events import markers_of, recording_of
+    from stages.datasets.trials import Continuous
+    from stages.live.replay import replay as send
+
+    reading = SourceSettings.checked({"dataset": "custom", **take_event_options(options)})
+    settings, opened = ReplaySettings.checked(options), recording_of(recording, reading)
+    if not isinstance(opened, Continuous):
+        raise CaiaError(f"{recording} holds epochs, which no amplifier sends. Replay a continuous recording.")
+    markers = markers_of(opened, reading)
+    send(opened, markers, settings)
+    sent = {"name": settings.name, "seconds": opened.samples / opened.rate, "markers": len(markers)}
+    typer.echo(as_json(sent) if json else "Sent {seconds:.1f} s and {markers:,} markers.".format_map(sent))
+    note("next: caia live, with your headset's streams")

@@ -1,0 +1,1 @@
+"""Decodes while a person watches, through Lab Streaming Layer."""

@@ -1,0 +1,129 @@
+"""Feeds a session from a signal stream and a marker stream, and finds either again when it drops."""
+
+import logging
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from stages.datasets.matching import code_key
+from stages.errors import CaiaError, a_few
+from stages.live.lsl import Inlet, Kind, choose, configure, search
+from stages.live.session import CHUNK, Line, Session
+from stages.live.settings import LiveSettings
+from stages.portable.decoder import Decoder
+
+log = logging.getLogger("caia")
+
+KINDS: tuple[Kind, Kind] = ("signal", "markers")
+POLL_SECONDS = 0.02  # a sample ends the wait at once
+SILENCE = 2.0  # seconds without a sample until the signal counts as dropped
+RETRY_SECONDS = 1.0
+
+
+class Listener:
+    def __init__(self, decoder: Decoder, settings: LiveSettings) -> None:
+        self._decoder, self._settings = decoder, settings
+        self._session = Session(decoder.ranker, settings.repetitions, settings.top, settings.jitter)
+        self._wanted = {code_key(code) for code in settings.marker}
+        self._inlets: dict[Kind, Inlet] = {}
+        self._dropped: set[Kind] = set()
+        configure(settings.network)
+        self._streams = self._await_streams()
+        # Two streams of one machine share a clock, and estimating it for each would only add error.
+        self._clocks_differ = len({stream.hostname for stream in self._streams.values()}) > 1
+        for kind in KINDS:
+            try:
+                self._connect(kind, self._streams[kind])
+            except (RuntimeError, TimeoutError):
+                name = self._streams[kind].name
+                raise CaiaError(f"The stream '{name}' does not answer. Check its sender and the firewall.") from None
+        self._heard = self._searched = time.monotonic()
+
+    def _await_streams(self) -> dict[Kind, Any]:
+        settings, deadline = self._settings, time.monotonic() + self._settings.wait
+        log.info("waiting for streams %s", "on the network" if settings.network else "on this machine")
+        while True:
+            streams = search()
+            found = {kind: choose(streams, kind, getattr(settings, kind)) for kind in KINDS}
+            if not (missing := [kind for kind in KINDS if found[kind] is None]):
+                return found
+            if time.monotonic() > deadline:
+                seen = a_few((f"'{stream.name}'" for stream in streams), 12) or "none"
+                wider = "" if settings.network else " For streams of another computer, add --network."
+                raise CaiaError(
+                    f"Found no stream for --{missing[0]} in {settings.wait:g} s; streams seen: {seen}. "
+                    f"Start its sender, or 'caia replay'.{wider}"
+                )
+
+    def _connect(self, kind: Kind, stream: Any) -> None:
+        inlet = Inlet.open(stream, kind, self._clocks_differ)
+        if kind == "signal":
+            recording, self._scales = inlet.as_recording(self._decoder.signal.kind, self._settings.unit)
+            self._session.start_signal(self._decoder.chain(recording))
+        self._inlets[kind], self._streams[kind] = inlet, stream
+
+    def _status(self, kind: Kind, is_dropped: bool) -> Iterator[Line]:
+        if is_dropped != (kind in self._dropped):
+            self._dropped ^= {kind}
+            yield {"type": "dropped" if is_dropped else "connected", "stream": kind, "name": self._streams[kind].name}
+
+    def _reconnect(self) -> Iterator[Line]:
+        streams = search()
+        for kind in sorted(self._dropped):
+            try:
+                stream = choose(streams, kind, self._streams[kind].name)
+                if stream is not None and (kind not in self._inlets or stream.uid != self._streams[kind].uid):
+                    yield from self._session.finished(final=True) if kind == "signal" else ()
+                    self._connect(kind, stream)
+                    self._heard = time.monotonic() if kind == "signal" else self._heard
+                    yield from self._status(kind, False)
+            except (CaiaError, RuntimeError, TimeoutError) as error:
+                log.warning("cannot reconnect: %s", error)
+        self._searched = time.monotonic()
+
+    def _pull(self, kind: Kind, seconds: float) -> tuple[list[Any], list[float]]:
+        """Waits for one sample, and takes whatever else has come."""
+        if kind not in self._inlets:
+            time.sleep(seconds)
+            return [], []
+        samples, stamps, source = [], [], self._inlets[kind].source
+        try:
+            sample, stamp = source.pull_sample(seconds)
+            if stamp is not None:
+                samples, stamps = [sample.copy()], [stamp]
+                rest, later = source.pull_chunk(0, CHUNK - 1)
+                samples, stamps = [*samples, *rest], [stamp, *later.tolist()]
+        except UnicodeDecodeError:
+            log.warning("leaving out markers that are not UTF-8 text")
+        except (RuntimeError, TimeoutError):  # mne-lsl does not export its error for a lost stream
+            del self._inlets[kind]
+        return samples, stamps
+
+    def _step(self) -> Iterator[Line]:
+        samples, stamps = self._pull("signal", POLL_SECONDS)
+        arrived = time.perf_counter()
+        for values, stamp in zip(*self._pull("markers", 0), strict=True):
+            marker = values[0] if isinstance(values[0], str) else f"{values[0]:.15g}"
+            if not self._wanted or code_key(marker) in self._wanted:
+                yield from self._session.add_marker(marker, stamp)
+        if stamps:
+            self._heard = time.monotonic()
+            yield from self._status("signal", False)
+            yield from self._session.add_samples(np.array(samples) * self._scales, np.array(stamps))
+        for line in self._session.finished():
+            yield line | {"latency_ms": 1000 * (time.perf_counter() - arrived)}
+        yield from self._status("markers", "markers" not in self._inlets)
+        if time.monotonic() - self._heard > SILENCE:
+            yield from self._status("signal", True)
+        if self._dropped and time.monotonic() - self._searched > RETRY_SECONDS:
+            yield from self._reconnect()
+
+    def lines(self) -> Iterator[Line]:
+        """Until the signal has been silent for `stop_after` seconds, or for ever."""
+        for kind in KINDS:
+            yield {"type": "connected", "stream": kind, "name": self._streams[kind].name}
+        while time.monotonic() - self._heard < (self._settings.stop_after or np.inf):
+            yield from self._step()
+        yield from self._session.finished(final=True)

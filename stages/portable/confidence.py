@@ -1,0 +1,63 @@
+"""Turns scores into probabilities: a softmax whose sharpness was fitted on validation trials."""
+
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import BaseModel, NonNegativeFloat, PositiveInt, model_validator
+
+SIZES = (2, 5, 10, 20, 50, 100, 200, 500)
+FEWEST_DRAWS = 2000  # of a query with its wrong candidates, for each fit
+SHARPEST = 30  # per standard deviation of the scores
+
+
+class Calibration(BaseModel, frozen=True):
+    pictures: int
+    repetitions: list[PositiveInt]
+    sizes: list[PositiveInt]
+    sharpness: list[list[NonNegativeFloat]]  # by repetitions, then by size of gallery
+
+    @model_validator(mode="after")
+    def _is_a_table(self) -> Self:
+        if np.shape(self.sharpness) != (len(self.repetitions), len(self.sizes)) or not self.sizes:
+            raise ValueError("sharpness needs a row for each count of repetitions, and a column for each size")
+        return self
+
+    def covers(self, repetitions: int, size: int) -> bool:
+        return repetitions <= self.repetitions[-1] and size <= self.sizes[-1]
+
+    def sharpness_at(self, repetitions: int, size: int) -> float:
+        """Past the end of the table it stays as it is there. More repetitions then make it too cautious."""
+        at_size = [np.interp(np.log(size), np.log(self.sizes), row) for row in self.sharpness]
+        return float(np.interp(np.log(repetitions), np.log(self.repetitions), at_size))
+
+
+def _draws(matrices: Sequence[np.ndarray], size: int) -> np.ndarray:
+    """Rows of the right score and then `size` - 1 wrong ones."""
+    random, rows = np.random.default_rng(0), []
+    for scores in matrices:
+        wrong = scores[np.eye(len(scores), scores.shape[1]) == 0].reshape(len(scores), -1)
+        for _ in range(-(-FEWEST_DRAWS // sum(map(len, matrices)))):
+            rows.append(np.column_stack([scores.diagonal(), random.permuted(wrong, axis=1)[:, : size - 1]]))
+    return np.concatenate(rows).astype(float)
+
+
+def _fitted(draws: np.ndarray, queries: int) -> float:
+    from scipy.optimize import minimize_scalar
+    from scipy.special import logsumexp
+
+    # As in Platt scaling, even a faultless validation leaves room for one mistake.
+    doubt = 1 / (queries + 2)
+    target = (1 - doubt) * draws[:, 0].mean() + doubt * draws[:, 1:].mean()
+    limit = SHARPEST / max(draws.std(), 1e-6)
+    loss = lambda sharpness: logsumexp(sharpness * draws, axis=1).mean() - sharpness * target  # noqa: E731
+    return float(minimize_scalar(loss, bounds=(0, limit), options={"xatol": limit * 1e-4}).x)
+
+
+def calibrate(scores: Mapping[int, Sequence[np.ndarray]]) -> Calibration:
+    """For each count of repetitions: queries x candidates matrices, with the right answers on the diagonal."""
+    counts = sorted(scores)
+    pictures = scores[counts[0]][0].shape[1]
+    sizes = [*(size for size in SIZES if size < pictures), pictures]
+    table = [[_fitted(_draws(scores[count], size), len(scores[count][0])) for size in sizes] for count in counts]
+    return Calibration(pictures=pictures, repetitions=counts, sizes=sizes, sharpness=table)

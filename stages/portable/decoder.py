@@ -1,0 +1,114 @@
+"""An exported model and a gallery, ready for recordings."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from stages.datasets.channels import plain
+from stages.datasets.events import Data, markers_of, recording_of
+from stages.datasets.settings import SourceSettings
+from stages.datasets.trials import Recording
+from stages.dsp.whitening import shrunk_covariances, whitener
+from stages.errors import CaiaError
+from stages.portable.chain import Chain
+from stages.portable.events import events_of, none_usable, trials_at
+from stages.portable.folder import read_model
+from stages.portable.gallery import gallery_rows
+from stages.portable.ranking import Evidence, Ranker, Ranking
+from stages.preprocess.timing import EPOCH
+from stages.workspace.store import Workspace
+
+FEWEST_TO_RECALIBRATE = 20
+
+
+class Decoder:
+    """`model` is a folder that 'caia export-model' wrote. The gallery's features are cached in `workspace`."""
+
+    def __init__(
+        self,
+        model: str | Path,
+        gallery: str | Path,
+        workspace: str | Path | None = None,
+        device: str = "auto",
+        bad_channels: Sequence[str] = (),
+    ) -> None:
+        self.model = read_model(Path(model).expanduser())
+        self.signal = self.model.card.signal.with_bad(bad_channels)
+        cache = Workspace(Path(workspace or os.environ.get("CAIA_WORKSPACE") or "caia-workspace"))
+        self.ranker = Ranker(self.model, *gallery_rows(self.model, Path(gallery), cache, device))
+        self.pictures = self.ranker.pictures
+        self._recalibrated_on: set[int] = set()
+
+    def _reading(self, options: dict[str, Any]) -> SourceSettings:
+        return SourceSettings.checked({"dataset": "custom", "sensors": self.signal.kind, **options})
+
+    def chain(self, recording: Recording) -> Chain:
+        return Chain(recording, self.signal, self.model.whitener)
+
+    def recalibrate(self, data: Data, **options: Any) -> None:
+        """Whiten by the noise in these trials from now on. They need no labels, and must not be those decoded."""
+        signal, settings = self.signal, self._reading(options)
+        if not signal.whitens:
+            raise CaiaError("caia did not whiten this model's trials, so there is no whitener to recalibrate.")
+        recording = recording_of(data, settings)
+        noise = 0.0, min(signal.span[1], EPOCH[1] - 1 / signal.rate)
+        unwhitened = signal.model_copy(update={"window": noise, "typical_size": None})
+        chain = Chain(recording, unwhitened, np.eye(len(signal.inputs)))
+        covariance, count = np.zeros((len(signal.inputs),) * 2), 0
+        places = [marker.place for marker in markers_of(recording, settings)]
+        for trial in trials_at(recording, chain, places):
+            if isinstance(trial, np.ndarray):
+                covariance, count = covariance + shrunk_covariances(trial[None])[0], count + 1
+        if count < FEWEST_TO_RECALIBRATE or not covariance.any():
+            raise CaiaError(
+                f"{recording.path} has {count * bool(covariance.any())} usable trials, and a whitener needs "
+                f"{FEWEST_TO_RECALIBRATE}. Record more, or do not recalibrate."
+            )
+        inputs = [plain(name) for name in signal.inputs]
+        rows = [inputs.index(plain(name)) for name in signal.channels]
+        self.model = replace(self.model, whitener=whitener(covariance / count)[rows].astype(np.float32))
+        finished = trials_at(recording, self.chain(recording), places)
+        self._recalibrated_on = {hash(trial.tobytes()) for trial in finished if isinstance(trial, np.ndarray)}
+
+    def rankings(
+        self, data: Data, repetitions: int | None = 1, top: int = 5, last: bool = False, **options: Any
+    ) -> Iterator[Ranking]:
+        """As `decode`, one at a time."""
+        settings, evidence = self._reading(options), Evidence(repetitions)
+        recording = recording_of(data, settings)
+        markers, problems = markers_of(recording, settings), []
+        trials = trials_at(recording, self.chain(recording), [marker.place for marker in markers])
+        latest: dict[str, Any] = {}
+        with threadpool_limits(1, "blas"):  # its threads would spin while PyTorch's work
+            for event, trial in zip(events_of(recording, markers), trials, strict=True):
+                if not isinstance(trial, np.ndarray):
+                    problems.append(trial)
+                    yield Ranking(*event, problem=str(trial))
+                elif hash(trial.tobytes()) in self._recalibrated_on:
+                    raise CaiaError(
+                        f"The whitener was recalibrated on trials of {recording.path}, so each would shape the others' "
+                        "scores. Recalibrate on another run of that day."
+                    )
+                elif last:
+                    latest[event.marker] = event, *evidence.add(event.marker, trial)
+                else:
+                    yield self.ranker.rank(event, *evidence.add(event.marker, trial), top)
+            for event, mean, count in sorted(latest.values(), key=lambda entry: entry[0].number):
+                yield self.ranker.rank(event, mean, count, top)
+        if len(problems) == len(markers):
+            raise none_usable(recording, problems)
+
+    def decode(
+        self, data: Data, repetitions: int | None = 1, top: int = 5, last: bool = False, **options: Any
+    ) -> list[Ranking]:
+        """A ranking for each event of MNE `Epochs`, of a `Raw`, or of a file.
+
+        Each is from the mean of its marker's latest `repetitions` trials, or with None of all so far. With `last`,
+        only each marker's final one is given. `options` are those of 'caia decode' that find events, as `marker`.
+        """
+        return list(self.rankings(data, repetitions, top, last, **options))

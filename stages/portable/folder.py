@@ -1,0 +1,96 @@
+"""Reads and writes a model's folder: model.json and safetensors files, none of which can run code."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from stages.errors import CaiaError
+from stages.model.brain import BrainDecoder
+from stages.portable.card import FORMAT_VERSION, Card
+from stages.train.artifact import make_decoder
+from stages.workspace.digests import digest_of_file
+from stages.workspace.files import read_json, write_atomically, write_json
+
+CARD, WEIGHTS, WHITENER = "model.json", "weights.safetensors", "whitener"
+AGAIN = "Copy the whole folder again, or repeat 'caia export-model'."
+
+
+def network_file(stage: str) -> str:
+    return f"{stage}-network.safetensors"
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    card: Card
+    whitener: np.ndarray  # (channels, inputs)
+    members: list[BrainDecoder]
+
+
+def _compact(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Many networks were trained in 16 bits, and lose nothing in half the space."""
+    exact = (name for name, value in tensors.items() if value.is_floating_point() and (value.half() == value).all())
+    return {name: value.clone().contiguous() for name, value in tensors.items()} | {
+        name: tensors[name].half().contiguous() for name in exact
+    }
+
+
+def write_model(model: Model, networks: Mapping[str, Mapping[str, Tensor]]) -> None:
+    """`networks` has the tensors that each picture stage needs."""
+    folder, files = model.folder, {network_file(stage): _compact(tensors) for stage, tensors in networks.items()}
+    files[WEIGHTS] = {WHITENER: torch.from_numpy(model.whitener).contiguous()} | {
+        f"{number}.{name}": value.contiguous()
+        for number, member in enumerate(model.members)
+        for name, value in member.state_dict().items()
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, tensors in files.items():
+        write_atomically(folder / name, save(tensors))
+    card = model.card.model_copy(update={"files": {name: digest_of_file(folder / name) for name in files}})
+    write_json(folder / CARD, card.model_dump(mode="json"))
+
+
+def require_room(folder: Path) -> None:
+    """Only an earlier export is ever replaced."""
+    ours = {CARD, WEIGHTS, network_file("features"), network_file("saliency")}
+    names = {path.name for path in folder.iterdir() if not path.name.startswith(".")} if folder.exists() else set()
+    try:
+        is_export = "signal" in read_json(folder / CARD) if CARD in names else names <= ours
+    except (ValueError, TypeError):
+        is_export = False
+    if not is_export:
+        raise CaiaError(f"{folder} holds other files. Name a new or an empty folder.")
+
+
+def _read_card(folder: Path) -> Card:
+    if not (folder / CARD).is_file():
+        raise CaiaError(f"{folder} has no {CARD}. Name a folder that 'caia export-model' wrote.")
+    try:
+        stored = read_json(folder / CARD)
+        if stored["format_version"] > FORMAT_VERSION:
+            raise CaiaError(f"{folder} was written by a newer caia. Upgrade caia to use this model.")
+        return Card.model_validate(stored)
+    except (ValueError, KeyError, TypeError):
+        raise CaiaError(f"{folder / CARD} is damaged. {AGAIN}") from None
+
+
+def read_model(folder: Path) -> Model:
+    card = _read_card(folder)
+    for name in {WEIGHTS, *card.files}:
+        if not (folder / name).is_file() or digest_of_file(folder / name) != card.files.get(name):
+            raise CaiaError(f"{folder / name} is missing or damaged. {AGAIN}")
+    try:
+        tensors, members, signal = load_file(folder / WEIGHTS), [], card.signal
+        whitener = tensors[WHITENER].view(len(signal.channels), len(signal.inputs)).numpy()
+        for prefix in map("{}.".format, range(card.members)):
+            members.append(make_decoder(card.architecture).eval().requires_grad_(False))
+            members[-1].load_state_dict({k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)})
+    except (SafetensorError, RuntimeError, KeyError, ValueError):
+        raise CaiaError(f"{folder / CARD} does not describe the weights beside it. {AGAIN}") from None
+    return Model(folder, card, whitener, members)

@@ -1,0 +1,190 @@
+import json
+import threading
+import time
+import tracemalloc
+import uuid
+
+import mne
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from rich.console import Console
+from travel import GALLERY, TEST, scores_of
+
+from caia_cli.live_view import View
+from stages.datasets.events import recording_of
+from stages.datasets.settings import SourceSettings
+from stages.live import listening, session
+from stages.live.lsl import configure, lsl
+from stages.live.session import Session
+from stages.portable import Decoder
+
+RATE, START = 1000, 5000.0
+
+
+@pytest.fixture(autouse=True)
+def _on_loopback(monkeypatch):
+    monkeypatch.delenv("LSLAPICFG", raising=False)
+    configure(network=False)
+
+
+@pytest.fixture(scope="module")
+def rig(exported_once, tmp_path_factory):
+    root = exported_once.root
+    decoder = Decoder(root / "caia-model", root / "gallery", tmp_path_factory.mktemp("cache"))
+    raw = mne.io.read_raw(root / TEST, preload=True, verbose="error")
+    chain = decoder.chain(recording_of(raw, SourceSettings()))
+
+    def start(repetitions=1):
+        started = Session(decoder.ranker, repetitions, 6, 0.02)
+        started.start_signal(chain)
+        return started
+
+    def expected(*onsets):
+        marked = raw.copy().set_annotations(mne.Annotations(onsets, 0, "x"))
+        return [ranking.scores for ranking in decoder.decode(marked)]
+
+    return start, raw, expected, decoder.pictures
+
+
+def fed(live, samples, stamps, chunk=500):
+    for at in range(0, len(stamps), chunk):
+        yield from live.add_samples(samples[at : at + chunk], stamps[at : at + chunk])
+        yield from live.finished()
+
+
+def timed(raw):
+    return raw.get_data().T, START + np.arange(raw.n_times) / RATE
+
+
+def of_type(lines, kind):
+    return [line for line in lines if line["type"] == kind]
+
+
+def listen(project, name, *options):
+    streams = "--signal", name, "--markers", f"{name}-markers"
+    printed = project.ok("live caia-model", GALLERY, *streams, "--top 6", *options).stdout
+    return [json.loads(line) for line in printed.splitlines()]
+
+
+def test_live_on_a_replayed_recording_ranks_as_decode_does(exported):
+    exported.ok("preprocess custom --highpass 1 --lowpass 40 --reference average --trigger-delay 0.016")
+    exported.ok("train --epochs 1")
+    exported.ok("export-model")
+    raw, name = mne.io.read_raw(exported.root / TEST, preload=True, verbose="error"), uuid.uuid4().hex
+    raw.info["bads"] = ["Pz"]
+    mne.concatenate_raws([raw, raw.copy()]).save(exported.root / "two_raw.fif", verbose="error")
+    with exported.start("replay two_raw.fif --speed 20 --name", name) as replay:
+        try:
+            lines = listen(exported, name, "--stop-after 1")
+            assert "13.2 s and 38 markers" in replay.communicate(timeout=60)[0]
+        finally:
+            replay.kill()
+    decoded = exported.json("decode caia-model two_raw.fif", GALLERY, "--repetitions all --top 6")
+    ranked, pictures = of_type(lines, "ranking"), decoded["pictures"]
+    for key in ("event", "marker", "repetitions"):
+        assert [line[key] for line in ranked] == [event[key] for event in decoded["events"]]
+    np.testing.assert_allclose(scores_of(ranked, pictures), scores_of(decoded["events"], pictures), atol=1e-6)
+    assert max(line["repetitions"] for line in ranked) == 6
+    assert len(of_type(lines, "gap")) == 1
+
+
+def test_decoding_goes_on_after_both_streams_drop_and_return_in_microvolts(exported, rig, monkeypatch):
+    _, raw, expected, pictures = rig
+    monkeypatch.setattr(listening, "SILENCE", 0.5)
+    name, (samples, stamps) = uuid.uuid4().hex, timed(raw)
+
+    def send():
+        for code, (unit, scale, order) in enumerate([("volts", 1, 1), ("microvolts", 1e6, -1)], 1):
+            about = lsl.StreamInfo(name, "EEG", 63, RATE, "float32", uuid.uuid4().hex)
+            about.set_channel_names(raw.ch_names[::order])
+            about.set_channel_units(unit)
+            outlets = [
+                lsl.StreamOutlet(about),
+                lsl.StreamOutlet(lsl.StreamInfo(f"{name}-markers", "", 1, 0, "int32", "")),
+            ]
+            if not all(outlet.wait_for_consumers(30) for outlet in outlets):
+                return
+            outlets[1].push_sample(np.array([code]), START + 100 * code + code)
+            outlets[0].push_chunk(samples[:3500, ::order] * scale, stamps[:3500] + 100 * code)
+            time.sleep(1.5)
+            outlets.clear()
+
+    threading.Thread(target=send, daemon=True).start()
+    lines = listen(exported, name, "--events 2 --stop-after 30")
+    assert [line["marker"] for line in of_type(lines, "ranking")] == ["1", "2"]
+    np.testing.assert_allclose(scores_of(of_type(lines, "ranking"), pictures), expected(1, 2), atol=1e-4)
+    assert {line["stream"] for line in of_type(lines, "dropped")} == {"signal", "markers"}
+
+
+def test_a_missing_stream_and_epochs_to_replay_are_refused(exported, simulated):
+    message = exported.fails("live caia-model", GALLERY, "--signal", uuid.uuid4().hex, "--wait 0.1")
+    assert "Found no stream for --signal" in message
+    assert "holds epochs" in exported.fails("replay", min(simulated("nice").rglob("*test.npy")))
+
+
+@settings(max_examples=10)
+@given(st.integers(7, 1024), st.integers(0, 6000), st.integers(0, 99))
+def test_chunks_jitter_and_the_markers_arrival_change_no_ranking(rig, chunk, arrival, seed):
+    start, raw, expected, pictures = rig
+    live, (samples, stamps) = start(), timed(raw)
+    stamps += np.random.default_rng(seed).uniform(-0.002, 0.002, len(stamps))
+    lines = list(fed(live, samples[:arrival], stamps[:arrival], chunk))
+    lines += live.add_marker("x", START + 2)
+    lines += fed(live, samples[arrival:], stamps[arrival:], chunk)
+    np.testing.assert_allclose(scores_of(of_type(lines, "ranking"), pictures), expected(2), atol=1e-6)
+    assert not of_type(lines, "gap")
+    assert bool(of_type(lines, "late")) == (arrival > 3100) or abs(arrival - 3100) < 5
+
+
+def test_an_event_is_ranked_with_its_last_needed_sample_and_no_sooner(rig):
+    live, (samples, stamps) = rig[0](), timed(rig[1])
+    live.add_marker("x", START + 1)
+    assert not list(fed(live, samples[:2000], stamps[:2000]))
+    assert [line["type"] for line in fed(live, samples[2000:2001], stamps[2000:2001])] == ["ranking"]
+
+
+def test_a_gap_costs_only_the_events_that_touch_it(rig):
+    start, raw, expected, pictures = rig
+    live, (samples, stamps), kept = start(), timed(raw), np.r_[:3000, 3300:6600]
+    for second in (1, 2.5, 3.1, 3.4, 4):
+        live.add_marker("x", START + second)
+    lines = list(fed(live, samples[kept], stamps[kept]))
+    (gap,) = of_type(lines, "gap")
+    assert (gap["onset"] - START, gap["seconds"]) == pytest.approx((2.999, 0.3))
+    assert [line["event"] for line in of_type(lines, "skipped")] == [2, 3, 4]
+    np.testing.assert_allclose(scores_of(of_type(lines, "ranking"), pictures), expected(1, 4), atol=1e-6)
+
+
+def test_markers_too_late_or_on_another_clock_are_reported_and_block_nothing(rig):
+    live, samples = rig[0](), np.tile(rig[1].get_data().T, (6, 1))
+    live.add_marker("clock", START + 1e6)
+    lines = list(fed(live, samples, START + np.arange(len(samples)) / RATE))
+    lines += [*live.add_marker("old", START + 1), *live.add_marker("recent", START + 30), *live.finished()]
+    outcomes = {line["marker"]: line.get("problem", "ranked") for line in lines if line["type"] != "late"}
+    assert "another clock" in outcomes["clock"]
+    assert (outcomes["old"], outcomes["recent"]) == ("its marker came over 30 s late", "ranked")
+
+
+def test_memory_stays_flat_even_if_every_marker_is_new(rig, monkeypatch):
+    monkeypatch.setattr(session, "MARKERS_KEPT", 20)
+    live, block, used = rig[0](None), rig[1].get_data().T[:1000], []
+    tracemalloc.start()
+    for second in range(300):
+        live.add_marker(str(second), START + second + 0.5)
+        lines = list(fed(live, block, START + second + np.arange(1000) / RATE, 1000))
+        used.append(tracemalloc.get_traced_memory()[0])
+    tracemalloc.stop()
+    assert [line["type"] for line in lines] == ["ranking"]
+    assert used[-1] - used[100] < 10 * 17 * 63 * 8  # the evidence of ten markers, where 200 more came
+
+
+def test_the_terminal_view_shows_names_as_text():
+    view, console = View(), Console(width=100, record=True)
+    top = [{"picture": "[bold]cat.jpg", "confidence": 0.5, "score": 1}]
+    view.add({"type": "ranking", "event": 1, "marker": "\x1b[2Jx", "repetitions": 3, "calibrated": True, "top": top})
+    view.add({"type": "gap", "onset": 1, "seconds": 0.25})
+    console.print(view)
+    shown = console.export_text()
+    assert all(text in shown for text in ("Marker ?[2Jx, mean of 3", "50%", "[bold]cat.jpg", "a gap of 0.25 s"))
