@@ -71,7 +71,7 @@ class Chain:
         self._limits = settings.reject / unit_scales(recording, signal.inputs) if settings.reject else None
 
     def _time_matrix(self, recording: Recording) -> tuple[np.ndarray, tuple[int, int]]:
-        """Its columns give the window, and after them the filtered samples that --reject judges. Also gives the span."""
+        """Its columns give the window, and after them the filtered samples that --reject judges. Also, the span."""
         signal, settings, rate = self._signal, self._signal.settings, recording.rate
         whole = epocher(rate, signal.rate, *signal.span, settings.baseline and not signal.published)
         slack = 0.5 / signal.rate
