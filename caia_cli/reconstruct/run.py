@@ -10,11 +10,8 @@ from caia_cli.reconstruct.prepare import Dataset
 from stages.reconstruct.prepare.settings import PrepareSettings
 from stages.reconstruct.settings import EncodeSettings, FitSettings
 
-STAGES = {"prepare": PrepareSettings, "encode": EncodeSettings, "fit": FitSettings}
-
-
-class _EveryOption(FitSettings, EncodeSettings, PrepareSettings):
-    pass
+STAGES = ("prepare", "encode", "fit")
+_EveryOption = type("EveryOption", (FitSettings, EncodeSettings, PrepareSettings), {})
 
 
 @options_from(_EveryOption)
@@ -29,12 +26,13 @@ def run(
 
     Example: caia reconstruct run nsd --source data/nsd --subject 1
     """
+    from stages.pipeline.choices import SECTIONS
     from stages.pipeline.redrawing import Redrawing
 
     options |= {"dataset": dataset} if dataset else {}
     with opened(folder) as (workspace, choices):
-        for stage, settings in STAGES.items():
-            if own := {name: value for name, value in options.items() if name in settings.model_fields}:
+        for stage in STAGES:
+            if own := {name: value for name, value in options.items() if name in SECTIONS[stage].model_fields}:
                 choices.choose(stage, own)
         plan = Redrawing(workspace, choices, device)
         made = plan.carry_out([plan.scored(subject) for subject in plan.subjects()])

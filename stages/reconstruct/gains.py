@@ -59,21 +59,25 @@ def _loss(job: Job, coder: Coder, images: Tensor, rows: np.ndarray, settings: Fi
 def _descend(loss: Loss, units: np.ndarray, steps: int, notes: Path) -> tuple[np.ndarray, list[float]]:
     """From gains of 1, within 0..1. A rerun after a kill retraces its steps from the notes."""
     known: dict[str, Any] = read_json(notes) if notes.exists() else {}
-    history = []
 
-    def in_units(point: np.ndarray) -> tuple[float, np.ndarray]:
+    def recalled(point: np.ndarray) -> tuple[float, np.ndarray]:
         if (name := str(point.tolist())) not in known:
             known[name] = loss(point / units)
             notes.parent.mkdir(exist_ok=True)
             write_json(notes, known)
-        bar.update()
-        history.append(known[name][0])
+            bar.update()
         return known[name][0], np.array(known[name][1]) / units
 
-    with progress("learning gains", steps, "pass") as bar:
-        limits = {"maxfun": steps - 1, "ftol": 1e-8, "gtol": 1e-6}
-        best = minimize(in_units, units, jac=True, method="L-BFGS-B", bounds=[(0, u) for u in units], options=limits)
-    return (best.x / units).clip(0, 1), history
+    def relative(point: np.ndarray) -> tuple[float, np.ndarray]:
+        """To the start, because the gains may move only a sliver of a loss that is mostly noise."""
+        (first, slopes), (value, gradient) = recalled(units), recalled(point)
+        steepest = np.abs(slopes).max() or 1
+        return (value - first) / steepest, gradient / steepest
+
+    with progress("learning gains", steps, "pass", len(known)) as bar:
+        limits = {"maxfun": steps - 1, "maxls": 5, "ftol": 1e-7, "gtol": 1e-5}
+        best = minimize(relative, units, jac=True, method="L-BFGS-B", bounds=[(0, u) for u in units], options=limits)
+    return (best.x / units).clip(0, 1), [value for value, _ in known.values()]
 
 
 def _shares(images: Tensor, bands: Tensor, count: int) -> np.ndarray:

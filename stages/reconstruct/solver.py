@@ -40,7 +40,7 @@ class Design:
         self.gram = self.x @ self.x.T if self.dual else self.x.T @ self.x
 
     def _centred(self, responses: np.ndarray) -> np.ndarray:
-        centred = responses.compress(self.used, axis=1).astype(self.dtype, copy=False)
+        centred: np.ndarray = responses.compress(self.used, axis=1).astype(self.dtype, copy=False)
         centred -= self._mean
         return centred
 

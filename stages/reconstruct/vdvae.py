@@ -52,7 +52,7 @@ class VdvaeCoder:
         return values
 
     def images(self, pictures: np.ndarray) -> Tensor:
-        resized = np.stack([Image.fromarray(each).resize(self.size, Image.Resampling.BILINEAR) for each in pictures])
+        resized = np.array([Image.fromarray(each).resize(self.size, Image.Resampling.BILINEAR) for each in pictures])
         return torch.from_numpy(resized).permute(0, 3, 1, 2).float()
 
     def encode(self, images: Tensor, digests: Sequence[str]) -> Tensor:

@@ -128,7 +128,7 @@ def read_sweep(path: Path) -> SweepFile:
         if missing := [name for name in ("name", "top1", "source") if values.get(name, "") == ""]:
             raise CaiaError(f"{where}Score {number} has no {missing[0]}. Each needs a name, a top1 and a source.")
         scores.append(PublishedScore.checked(values, f"{where}'{values['name']}': "))
-    known = {each["method"]: dict(each) for each in PUBLISHED}
+    known = {str(each["method"]): dict(each) for each in PUBLISHED}
     for name in published.methods:
         if name not in known:
             raise CaiaError(f"{where}Unknown method '{name}'.{suggest(name, known)} Known: {'; '.join(known)}.")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
-from stages.errors import CaiaError
+from stages.errors import CaiaError, a_few
 from stages.pipeline.choices import REDRAWING, Values
 from stages.pipeline.redrawing import Redrawing
 from stages.reconstruct.metrics.protocols import METRICS
@@ -97,7 +97,11 @@ def summarise_redrawing(file: SweepFile, runs: Sequence[RedrawingRun], failures:
 
 
 def redrawing_lines(summary: Mapping[str, Any]) -> list[dict[str, str]]:
-    rows = summary["rows"]
+    """A baseline that several rows share is shown once."""
+    distinct: dict[str, Values] = {}
+    for row in summary["rows"]:
+        distinct.setdefault(str(row | {"name": ""} if row["pictures"].endswith("unfiltered") else row), row)
+    rows = distinct.values()
     metrics = [name for name in METRICS if any(row.get(name) is not None for row in rows)]
     return [
         {"method": row["name"], "pictures": row["pictures"].replace("_", ", "), "data": row["data"]}
@@ -115,10 +119,13 @@ def redrawing_notes(summary: Mapping[str, Any]) -> list[str]:
 
     def of_rows(caution: str) -> str:
         names = dict.fromkeys(result["row"] for result in results if caution in result["cautions"])
-        return "" if len(names) == len(summary["settings"]) else f" for {'; '.join(names)}"
+        return "" if len(names) == len(summary["settings"]) else f" for {a_few(repr(name) for name in names)}"
 
     return [
-        *(f"Mean over {subjects}, {result['protocol']} protocol. {READING}" for result in results[:1]),
+        *(
+            f"Mean over {subjects}, {result['protocol']} protocol. A shared baseline is shown once. {READING}"
+            for result in results[:1]
+        ),
         *(f"{lead} {' '.join(settings)}." for lead, settings in given.items() if settings),
         *[SEEN] * any("SEEN" in row["data"] for row in rows),
         *(f"Caution{of_rows(caution)}: {caution}" for caution in cautions),

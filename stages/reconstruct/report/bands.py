@@ -13,7 +13,7 @@ from stages.report.drawing import BLUE, GREY, draw
 
 SCORED_AGAINST = {
     "yardstick": "Gains were learned on held-out training pictures, against their unfiltered latents. A gain near 0 "
-    "marks a band that the responses do not predict; where they predict no band, the gains mean nothing.",
+    "marks a band that the responses do not predict. A band can also be predicted through others that go with it.",
     "poster": "Gains were learned with the poster's loss, which also falls when the filter empties the pictures. "
     "They do not show what the responses carry.",
 }

@@ -7,12 +7,13 @@ from stages.reconstruct.metrics.protocols import EIGHT, METRICS
 from stages.reconstruct.metrics.published import PUBLISHED
 from stages.reconstruct.report.bands import pass_through
 from stages.reconstruct.report.pictures import gallery
-from stages.reconstruct.report.scores import READING, SEEN, UNLIKE, Figures, cells, data_of
+from stages.reconstruct.report.scores import READING, UNLIKE, Figures, cells, data_of
 from stages.report.blocks import Block, Fact, Page, Section, Table, Text
 from stages.workspace.artifact import Artifact
 from stages.workspace.store import Workspace
 
 MOST_ROWS = 120  # of all galleries together, which keeps the page near 3 MB
+INCOMPARABLE = "These scores cannot be ranked against the published ones, which need the real NSD and diffusion."
 
 
 def _parts(workspace: Workspace, quality: Artifact) -> dict[str, Artifact]:
@@ -43,11 +44,17 @@ def _beside_published(scores: Sequence[Figures]) -> Table:
         {"method": f"{one['subject']}, {name.replace('_', ', ')}", "data": data_of(one), **figures}
         for one in scores
         for name, figures in one["results"].items()
-    ] + [dict(row) for row in PUBLISHED]
+    ] + [{**row, "data": "published, NSD"} for row in PUBLISHED]
     lines = [{"method": row["method"], "data": row["data"]} | cells(row, list(EIGHT)) for row in rows]
-    sources = " ".join(f"From: {source}." for source in dict.fromkeys(row["source"] for row in PUBLISHED))
+    named = {
+        row["source"]: [each["method"] for each in PUBLISHED if each["source"] == row["source"]] for row in PUBLISHED
+    }
+    sources = " ".join(
+        f"{names[0]}{f' and the next {len(names) - 1}' * (len(names) > 1)}: {source}."
+        for source, names in named.items()
+    )
     missing = " 'caia reconstruct eval --download' fetches the missing networks." * bool(scores[0]["not_computed"])
-    caption = f"{scores[0]['protocol']} protocol. {READING}{missing} {UNLIKE}; only that compares with them. {sources}"
+    caption = f"Under the {scores[0]['protocol']} protocol. {READING}{missing} {UNLIKE}. {sources}"
     return Table("scores", "The eight metrics, beside published ones", lines, caption, rows)
 
 
@@ -57,8 +64,8 @@ def _differences(scores: Sequence[Figures]) -> list[Block]:
         verdict = "better" if (change > 0) == METRICS[name].higher_is_better else "worse"
         return {
             "metric": METRICS[name].title,
-            "change": f"{change:+.3f}",
-            "95% interval": f"{low:+.3f} to {high:+.3f}",
+            "change": f"{change:+.4f}",
+            "95% interval": f"{low:+.4f} to {high:+.4f}",
             "reading": "no clear difference" if low <= 0 <= high else verdict,
         }
 
@@ -103,7 +110,11 @@ def page_of(workspace: Workspace, qualities: Sequence[Artifact]) -> Page:
     every = [_parts(workspace, quality) for quality in qualities]
     scores, drawn = [quality.info for quality in qualities], [parts["redrawn"].info for parts in every]
     cautions = dict.fromkeys(f"{one['subject']}: {caution}" for one in [*drawn, *scores] for caution in one["cautions"])
-    warnings = [Text(text, "warning") for text in [*[SEEN] * any(one["seen_in_training"] for one in scores), *cautions]]
+    warnings = [Text(text, "warning") for text in cautions]
+    alike = all(
+        one["dataset"] == "nsd" and not one["simulated"] and "refined_unfiltered" in one["results"] for one in scores
+    )
+    unlike = [] if alike else [Text(INCOMPARABLE, "warning")]
     subjects = ", ".join(one["subject"] for one in scores)
     return Page(
         "Redrawn pictures",
@@ -112,7 +123,7 @@ def page_of(workspace: Workspace, qualities: Sequence[Artifact]) -> Page:
         [
             Section("Pictures", [*warnings, *(gallery(parts, MOST_ROWS // len(every)) for parts in every)]),
             Section("Frequency filter", [pass_through(one) for one in drawn]),
-            Section("Scores", [_beside_published(scores), *_differences(scores)]),
+            Section("Scores", [*unlike, _beside_published(scores), *_differences(scores)]),
             Section("Method", [_fits(drawn), _settings(every)]),
         ],
     )
