@@ -56,7 +56,7 @@ def write_stand_in(root, scans, volumes):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help="Gets about 0.7 GB a scan, unless it holds NSD already.")
+    parser.add_argument("folder", type=Path, help="Gets about 0.5 GB a scan, unless it holds NSD already.")
     parser.add_argument("--scans", type=int, default=2)
     parser.add_argument("--volumes", type=int, default=750)
     parser.add_argument("--only", choices=["write", "plain"], help=argparse.SUPPRESS)

@@ -17,7 +17,7 @@ def _fields(settings: SimulationSettings, random: np.random.Generator) -> np.nda
     centre, angle, phase = (random.uniform(size=(*count, settings.voxels, 1, 1)) for count in ((2,), (), ()))
     if settings.cycles:
         lows, highs = ranges[random.integers(len(ranges), size=settings.voxels)].T
-        cycles = random.uniform(lows, highs)[:, None, None]
+        cycles = random.uniform(lows, highs, settings.voxels)[:, None, None]
     else:
         cycles = 2 ** random.uniform(*PREFERRED_OCTAVES, angle.shape)
     down, across = (
