@@ -14,6 +14,7 @@ from stages.hardware import repeatable_device
 from stages.train.artifact import save_learned, save_weights
 from stages.train.data import load_training, teachers
 from stages.train.fitting import Fitted, fit
+from stages.train.loop import precision_of
 from stages.train.settings import ALTERNATIVES, TESTED_ON, TrainSettings
 from stages.workspace.artifact import Artifact, Job
 from stages.workspace.store import SCRATCH
@@ -72,6 +73,7 @@ def build_model(
         "channels": data.channels,
         "architecture": asdict(first.shape),
         "device": device.type,
+        "precision": precision_of(settings, device),
         "best": first.best,
         "tried": tried,
         "validation_concepts": data.held_out,

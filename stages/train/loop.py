@@ -11,6 +11,7 @@ from torch import Tensor
 from stages.hardware import has_native_bfloat16
 from stages.model.brain import BrainDecoder
 from stages.model.codes import Codes
+from stages.model.encoders import ENCODERS
 from stages.model.ranks import Ranks
 from stages.train.data import TrainingData
 from stages.train.objective import Batch, Objective
@@ -33,6 +34,15 @@ class Training:
 def best_of(history: list[dict[str, float]]) -> dict[str, float]:
     # Reciprocal rank uses every query's position, so it is steadier than top-1.
     return max(history, key=lambda epoch: epoch["validation_mrr"])
+
+
+def precision_of(settings: TrainSettings, device: torch.device) -> str:
+    """Of the products. Weights and their updates stay in float32. A GPU gains only where it runs an image network."""
+    gains = device.type == ("cuda" if settings.blend == "pixels" else "cpu")
+    is_ours = settings.encoder in ENCODERS and settings.encoder != "ridge"
+    return (
+        "bfloat16" if settings.precision == "auto" and gains and is_ours and has_native_bfloat16(device) else "float32"
+    )
 
 
 class Trainer:
@@ -71,9 +81,9 @@ class Trainer:
                 for part in gallery.tensor_split(-(-len(gallery) // PIXEL_GALLERY) if each_pair else 1)
             ]
 
-    def _mixed_precision(self) -> torch.autocast:
-        wanted = self.settings.blend == "pixels" and self.device.type == "cuda" and has_native_bfloat16(self.device)
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=wanted)
+    def _mixed_precision(self, wanted: bool = True) -> torch.autocast:
+        rounds = wanted and precision_of(self.settings, self.device) == "bfloat16"
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=rounds)
 
     def _batch(self, trials: Tensor, share_codes: bool = False) -> Batch:
         trials = trials.to(self.device)
@@ -135,7 +145,7 @@ class Trainer:
         decoder, ranks = self.state.objective.decoder.eval(), []
         for batch in map(self._batch, self._galleries):
             signals, paired = decoder.align(batch.signals, batch.people), self.settings.protocol == "paired"
-            with self._mixed_precision():
+            with self._mixed_precision(self.settings.blend == "pixels"):
                 cosines = decoder.compare(signals, decoder.gallery(batch.codes), paired)[0]
             ranks.append(Ranks.of(cosines.float().cpu().numpy()))
         return {

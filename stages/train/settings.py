@@ -47,6 +47,9 @@ class TrainSettings(Settings):
     learning_rate: float = Field(1e-4, gt=0, description="AdamW's rate.")
     momentum: float = Field(0.9, ge=0, lt=1, description="AdamW's first beta.")
     weight_decay: float = Field(1e-4, ge=0, description="AdamW's decay.")
+    precision: Annotated[str, one_of(["auto", "float32"])] = Field(
+        "auto", description="'auto' multiplies in bfloat16 where the hardware has it; 'float32' never does."
+    )
 
     bands: bool = Field(True, description="Filter the signal through learnable wavelet bands.")
     wavelet: str = Field(
