@@ -3,7 +3,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from caia_cli import options as given
+from caia_cli.options import (
+    DEFAULT_WORKSPACE,
+    Device,
+    DeviceName,
+    Json,
+    SubjectFilter,
+    WorkspaceOption,
+    opened,
+    subjects_in,
+)
 from caia_cli.output import as_json, note, show_artifacts, table
 from caia_cli.reconstruct.fit import note_cautions
 from stages.errors import CaiaError
@@ -37,10 +46,10 @@ def decode(
         Path | None,
         typer.Option(metavar="DIR", help="Write PNG files here. For --responses, by default in WORKSPACE/exports."),
     ] = None,
-    subject: given.SubjectFilter = None,
-    device: given.Device = given.DeviceName.auto,
-    folder: given.WorkspaceOption = given.DEFAULT_WORKSPACE,
-    json: given.Json = False,
+    subject: SubjectFilter = None,
+    device: Device = DeviceName.auto,
+    folder: WorkspaceOption = DEFAULT_WORKSPACE,
+    json: Json = False,
 ) -> None:
     """Redraw the test pictures, or those behind new responses. Each depends on its own response alone.
 
@@ -50,9 +59,9 @@ def decode(
 
     if key and not responses:
         raise CaiaError("--key names an array in the file of --responses. Give that too.")
-    with given.opened(folder) as (workspace, choices):
+    with opened(folder) as (workspace, choices):
         plan = Redrawing(workspace, choices, device)
-        subjects = plan.subjects(given.subjects_in(subject))
+        subjects = plan.subjects(subjects_in(subject))
         if responses:
             return _from_file(plan, subjects, responses, key, out or folder / "exports/redrawn" / responses.stem, json)
         made = plan.carry_out(plan.all_redrawn(subjects))

@@ -3,23 +3,33 @@ from typing import Annotated, Any
 
 import typer
 
-from caia_cli import options as given
+from caia_cli.options import (
+    DEFAULT_WORKSPACE,
+    Device,
+    DeviceName,
+    Json,
+    SubjectFilter,
+    WorkspaceOption,
+    opened,
+    options_from,
+    subjects_in,
+)
 from caia_cli.output import as_json, note
 from stages.errors import CaiaError
 from stages.reconstruct.metrics.settings import QualitySettings
 
 
-@given.options_from(QualitySettings)
+@options_from(QualitySettings)
 def report(
     options: dict[str, Any],
     out: Annotated[
         Path | None,
         typer.Option(metavar="PATH", help="A folder or an .html file. By default WORKSPACE/exports/reconstruct.html."),
     ] = None,
-    subject: given.SubjectFilter = None,
-    device: given.Device = given.DeviceName.auto,
-    folder: given.WorkspaceOption = given.DEFAULT_WORKSPACE,
-    json: given.Json = False,
+    subject: SubjectFilter = None,
+    device: Device = DeviceName.auto,
+    folder: WorkspaceOption = DEFAULT_WORKSPACE,
+    json: Json = False,
 ) -> None:
     """Write one HTML file: seen and redrawn pictures, each band's gain, and the scores beside published ones.
 
@@ -30,9 +40,9 @@ def report(
     from stages.report.page import write_page
 
     settings = QualitySettings.checked(options)
-    with given.opened(folder) as (workspace, choices):
+    with opened(folder) as (workspace, choices):
         plan = Redrawing(workspace, choices, device)
-        subjects = plan.subjects(given.subjects_in(subject))
+        subjects = plan.subjects(subjects_in(subject))
         for each in subjects:
             if not workspace.find(plan.fit(each)):
                 raise CaiaError(f"{each} has no fit under the current choices. Run 'caia reconstruct run' first.")

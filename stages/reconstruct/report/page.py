@@ -28,8 +28,9 @@ def _facts(scores: Sequence[Figures]) -> list[Fact]:
         means = {name.replace("_", ", "): fmean(values) for name, values in each.items() if None not in values}
         if means:
             name, value = means.popitem()
-            others = "; ".join(f"{other} {mean:.3f}" for other, mean in means.items())
-            facts.append(Fact(f"{METRICS[metric].title}, {name}", f"{value:.3f}", others))
+            baseline = means.get(name.replace("filtered", "unfiltered"))
+            detail = name + ("" if baseline is None else f"; {baseline:.3f} without the filter")
+            facts.append(Fact(METRICS[metric].title, f"{value:.3f}", detail))
     rows, seen = (sum(one[name] for one in scores) for name in ("n_pictures", "test_pictures_in_train"))
     tested = Fact("Test rows", f"{rows:,}", f"{seen:,} with a picture from training", "warning" if seen else "plain")
     simulated = any(one["simulated"] for one in scores)

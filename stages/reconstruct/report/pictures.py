@@ -13,6 +13,7 @@ from stages.workspace.artifact import Artifact
 
 SIDE = 128
 SEEN, NEW = "also in training", "new"
+LABELS = {"refined_unfiltered": "refined", "refined_filtered": "filtered, refined"}
 
 
 def _tile(picture: np.ndarray) -> np.ndarray:
@@ -40,7 +41,7 @@ def gallery(parts: Mapping[str, Artifact], limit: int) -> Gallery:
 
     def strip(row: int) -> Strip:
         tiles = [
-            Tile(f"{name} {row}", name.replace("_", ", "), f"r = {values['pixcorr'][row]:.2f}")
+            Tile(f"{name} {row}", LABELS.get(name, name), f"r = {values['pixcorr'][row]:.2f}")
             for name, (_, values) in scored.items()
         ]
         tiles.insert(0, Tile(f"seen {row}", "seen"))
