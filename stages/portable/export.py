@@ -17,16 +17,9 @@ from stages.portable.card import Card
 from stages.portable.folder import read_model, require_room, write_model
 from stages.preprocess.settings import PreprocessSettings
 from stages.saliency.backends import U2NET
+from stages.weights.loading import read_tensors
 from stages.workspace.artifact import Artifact, Job, Step
 from stages.workspace.store import Workspace
-
-
-def read_tensors(path: Path) -> dict[str, Tensor]:
-    import torch
-    from safetensors.torch import load_file
-
-    with open(path, "rb") as file:
-        return load_file(path) if file.read(9)[8:] == b"{" else torch.load(path, "cpu", weights_only=True)
 
 
 def _portable_step(workspace: Workspace, choices: Choices, model: Artifact, day: int | None) -> Step:

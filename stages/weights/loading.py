@@ -14,6 +14,12 @@ from stages.weights.published import Published
 Network = TypeVar("Network", bound=nn.Module)
 
 
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    with open(path, "rb") as file:
+        is_safetensors = file.read(9)[8:] == b"{"  # by content: files in the hub's cache have no suffix
+    return load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+
+
 def load_network(
     path: Path, published: Published, build: Callable[[Mapping[str, Tensor]], Network], prefix: str = ""
 ) -> Network:
@@ -34,10 +40,8 @@ def load_with(
     """The same, for a network that puts the tensors in place itself."""
     if not path.is_file():
         raise CaiaError(f"The weights file {path} is needed again, but is gone. Put it back. Or: {published.advice}")
-    with open(path, "rb") as file:
-        is_safetensors = file.read(9)[8:] == b"{"  # by content: files in the hub's cache have no suffix
     try:
-        stored = load_file(path) if is_safetensors else torch.load(path, "cpu", weights_only=True)
+        stored = read_tensors(path)
         state = {name.removeprefix(prefix): value for name, value in stored.items() if name.startswith(prefix)}
         if not state:  # timm would take this as a request to download
             raise ValueError
