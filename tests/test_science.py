@@ -30,6 +30,7 @@ def test_the_demo_runs_every_stage_in_its_own_folder(demo):
     assert stages == ["epochs", "pictures", "saliency", "features", "model", "scores", "bands"]
     assert report["results"][0]["simulated"] and report["results"][0]["top5_p"] < 0.001
     assert [path.name for path in project.root.iterdir()] == ["caia-demo"]
+    assert "SIMULATED" in (project.root / report["report"]).read_text(encoding="utf-8")
     assert project.builds("demo") == []
 
 

@@ -66,7 +66,8 @@ class Overlap:
             reason = f"{exact.summary}, but other copies could not be sought: {error}"
             return exact if exact.state == FAILED else Verdict(NOT_RUN, reason, exact.figures)
         these, those = ([self._digest[image] for image in images] for images in (test, train))
-        alike = np.where(np.equal.outer(these, those), 0, likeness(small, these, those))
+        numbers = np.split(np.unique(these + those, return_inverse=True)[1], [len(these)])  # faster than text
+        alike = np.where(np.equal.outer(*numbers), 0, likeness(small, these, those))
         clashes += [
             {"test": test[row], "train": train[column], "likeness": float(alike[row, column])}
             for row, column in np.argwhere(alike >= SAME)

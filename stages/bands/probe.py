@@ -25,7 +25,10 @@ def passband(taps: Tensor) -> Tensor:
 def probe_targets(coder: Coder, pictures: PictureRows, rows: np.ndarray) -> Tensor:
     """Regional features, or for a pixel model, which has none cached, the mean colours of an 8 x 8 grid."""
     if isinstance(coder, PictureCoder):
-        return code_pictures(coder, pictures, rows).look
+        # The coder's `look` alone, with its scaling folded into the axes, is much faster than all its codes.
+        axes = coder.look_axes / coder.spread[:, None]
+        looks = [(torch.from_numpy(block).float().mean(1) - coder.mean) @ axes for block in pictures.blocks(rows)]
+        return torch.cat(looks)
     return code_pictures(PixelCoder(8), pictures, rows).base.float().mean(1)
 
 

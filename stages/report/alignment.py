@@ -39,7 +39,7 @@ def similarity_figure(title: str, runs: Sequence[Run]) -> Figure:
                 (each.matched, BLUE, "the picture seen"),
             ):
                 axes.stairs(100 * counts / counts.sum(), each.edges, fill=True, color=colour, alpha=0.6, label=label)
-            for bound, label in zip(each.bounds, ("bounds", None), strict=True):
+            for bound, label in zip(each.bounds, ("bounds", "_unlisted"), strict=True):
                 axes.axvline(bound, color=ORANGE, linestyle="--", linewidth=1.2, label=label)
             loss = "with" if each.run.settings["boundary"] and each.run.settings["encoder"] != "ridge" else "no"
             axes.set_title(f"{short(each.run.name, 32)}\n{each.outside} outside; {loss} boundary loss", size=9)
@@ -69,7 +69,9 @@ def embedding_figure(title: str, run: Run) -> Figure:
         left, middle, right = canvas.subplots(1, 3, sharex=True, sharey=True)
         angles = np.arctan2(pictures[:, 1], pictures[:, 0])
         for axes, points, marker, heading in ((left, brain, "o", "Brain"), (right, pictures, "s", "Pictures")):
-            axes.scatter(*points.T, 22, angles, marker, cmap="twilight", vmin=-np.pi, vmax=np.pi, ec="#444", lw=0.3)
+            axes.scatter(
+                *points.T, 22, angles, marker=marker, cmap="twilight", vmin=-np.pi, vmax=np.pi, ec="#444", lw=0.3
+            )
             axes.set_title(heading)
         for own, colour, label, alpha in (
             (ranks > 1, ORANGE, "top-1 wrong", 0.45),
@@ -78,7 +80,7 @@ def embedding_figure(title: str, run: Run) -> Figure:
             links = list(np.stack([brain[own], pictures[own]], axis=1))
             middle.add_collection(LineCollection(links, colors=colour, linewidths=0.7, alpha=alpha, label=label))
             for points, marker in ((brain, "o"), (pictures, "s")):
-                middle.scatter(*points[own].T, 12, colour, marker, alpha=alpha, linewidths=0)
+                middle.scatter(*points[own].T, 12, colour, marker=marker, alpha=alpha, linewidths=0)
         middle.set_title("Both, with each pair joined")
         canvas.legend(loc="outside upper center", ncols=2)
         left.set_ylabel("second axis")

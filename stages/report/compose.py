@@ -84,8 +84,7 @@ def sweep_page(sweep: Summary, runs: Sequence[Run], choice: str) -> Page:
     if not runs:
         return Page(sweep["title"], _made(), top, [*sections, Section("Runs", [LeftOut("Audit and figures", choice)])])
     scores, *others = _sections(runs)
+    unsaid = [block for block in scores.blocks if not isinstance(block, Text) or block not in sections[0].blocks]
     audit = next(fact for fact in facts(runs) if fact.label == "Audit")
     top.append(replace(audit, label=f"Audit of {len(runs)} of these runs"))
-    return Page(
-        sweep["title"], _made(), top, [*sections, Section("In detail", [Text(choice), *scores.blocks]), *others]
-    )
+    return Page(sweep["title"], _made(), top, [*sections, Section("In detail", [Text(choice), *unsaid]), *others])

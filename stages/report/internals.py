@@ -27,15 +27,15 @@ def _picture_vectors(decoder: BrainDecoder, codes: Codes) -> Tensor:
     """Where the signal would blend the two copies, they are mixed evenly, so that no signal shapes a vector."""
     if not isinstance(decoder, PixelDecoder):
         return decoder.gallery(codes).even
-    if not decoder.gate:
-        return decoder.gallery(codes).vectors
+    if not decoder.gate and (vectors := decoder.gallery(codes).vectors) is not None:
+        return vectors
     return torch.cat([decoder.network((pairs / 255).mean(1)) for pairs in codes.base.split(PICTURES_AT_ONCE)])
 
 
 def _shares(decoder: BrainDecoder, codes: Codes, embeddings: Tensor) -> Tensor | None:
     """(pictures, side, side): the saliency copy's share at each place, under each picture's own signal."""
     assert isinstance(decoder, Decoder | PixelDecoder)
-    side = decoder.coder.size if isinstance(decoder, PixelDecoder) else round(decoder.shape.feature_regions**0.5)
+    side = codes.base.shape[-1] if isinstance(decoder, PixelDecoder) else round(decoder.shape.feature_regions**0.5)
     if decoder.share:
         return decoder.share().flatten().expand(len(embeddings), side * side).reshape(-1, side, side)
     if not decoder.gate:

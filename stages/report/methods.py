@@ -27,14 +27,18 @@ FUSIONS = {
 }
 SPLITS = {
     "within-subject": "A model was trained for each participant",
-    "loso": "Each participant was tested with a model trained on the others",
-    "joint": "One model, with a layer for each participant, was trained on all of them",
+    "loso": "Each participant was tested with a model trained on others ({others})",
+    "joint": "One model was trained on {others}, with a layer for each",
 }
 
 
 def _span(values: Iterable[float]) -> str:
     low, *_, high = sorted(2 * list(values))
     return f"{low:,g}" if low == high else f"{low:,g} to {high:,g}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _made_from(run: Run) -> list[Artifact]:
@@ -48,7 +52,7 @@ def _made_from(run: Run) -> list[Artifact]:
 def _data(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
     infos, settings = [run.inputs["test"].info for run in runs], runs[0].inputs["test"].manifest.settings
     info, subjects = infos[0], len({info["subject"] for info in infos})
-    people, dataset = f"{subjects} participant{'s' * (subjects > 1)}", DATASETS.get(info["dataset"])
+    people, dataset = _counted(subjects, "participant"), DATASETS.get(info["dataset"])
     if runs[0].result["simulated"]:
         yield f"We analysed simulated recordings of {people}, made by caia's simulator."
     elif dataset:
@@ -122,21 +126,22 @@ def _training(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
     elif shape["static_filter"]:
         low, high = STATIC_FILTERS[shape["static_filter"]]
         yield f"The signal passed through a fixed filter, from {low:g} to {min(high, shape['rate'] / 2):g} Hz."
+    trained = SPLITS[info["split"]].format(others=_counted(len(info["trained_on"]), "participant"))
     if (encoder := shape["encoder"]) == "ridge":
         yield (
-            f"{SPLITS[info['split']]} by ridge regression, with the penalty chosen by generalised cross-validation. "
+            f"{trained}. It was a ridge regression, with the penalty chosen by generalised cross-validation. "
             f"{held_out} training concepts were held out."
         )
     else:
         boundary = (
-            f" and the boundary loss{cite('caia')} at weight {settings['boundary_weight']:g}" * settings["boundary"]
+            f" plus the boundary loss{cite('caia')} at weight {settings['boundary_weight']:g}" * settings["boundary"]
         )
         seeds = sorted({run.settings["seed"] for run in runs})
         yield (
-            f"{SPLITS[info['split']]}, with the '{encoder}' encoder{cite(encoder.removesuffix('-meg'))}, a "
+            f"{trained}. It had the '{encoder}' encoder{cite(encoder.removesuffix('-meg'))}, and minimised a "
             f"{'multi-positive ' * settings['multi_positive']}contrastive loss{boundary} (AdamW, learning rate "
             f"{settings['learning_rate']:g}, weight decay {settings['weight_decay']:g}, batches of up to "
-            f"{settings['batch_size']}, {settings['epochs']} epochs, seed{'s' * (len(seeds) > 1)} "
+            f"{settings['batch_size']}, {_counted(settings['epochs'], 'epoch')}, seed{'s' * (len(seeds) > 1)} "
             f"{', '.join(map(str, seeds))}). We kept the epoch with the best mean reciprocal rank on {held_out} "
             "held-out training concepts."
         )

@@ -27,7 +27,7 @@ Part = dict[str, Any]  # its 'kind' and 'name', and for a window or band its 'st
 def _usual_response(epochs: Artifact, channels: Sequence[str]) -> np.ndarray:
     """The mean over training pictures. Zeros would be a signal unlike any that the model has seen."""
     stored, responses = [plain(name) for name in epochs.info["channels"]], open_array(epochs.path, "train_epochs")
-    return np.mean(responses[:RESPONSES_IN_MEAN], axis=0)[[stored.index(plain(name)) for name in channels]]
+    return np.asarray(responses[:RESPONSES_IN_MEAN]).mean(0)[[stored.index(plain(name)) for name in channels]]
 
 
 def parts_of(channels: Sequence[str], times: np.ndarray, rate: float) -> Iterator[tuple[Part, np.ndarray]]:

@@ -62,7 +62,7 @@ def removal_figure(title: str, name: str, runs: Sequence[Run]) -> Figure:
     names = [row["name"] for row in channels]
 
     def plot(canvas: Canvas) -> None:
-        in_time, scalp, by_band = canvas.subplots(1, 3)
+        in_time, by_band, scalp = canvas.subplots(1, 3)
         by_band.sharey(in_time)
         starts, stops = (np.array([row[end] for row in windows]) for end in ("start", "stop"))
         _bars(in_time, windows, (starts + stops) / 2, 0.92 * (stops - starts))
@@ -81,4 +81,4 @@ def removal_figure(title: str, name: str, runs: Sequence[Run]) -> Figure:
         f"removed; the CSV also has top-1 and top-5. Lines are 95% intervals across {across}. "
         f"A part that others can stand in for loses little, and whitening mixes the channels. {about_places(names)}"
     )
-    return draw(name, title, caption, losses, f"{origin(runs)}; test set, descriptive", 3.5, plot)
+    return draw(name, title, caption, losses, f"{origin(runs)}; test set, descriptive", 3.1, plot)

@@ -6,6 +6,7 @@ from functools import cache
 import mne
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from stages.datasets.channels import plain
 from stages.preprocess.mixing import STANDARD_MONTAGE
@@ -74,4 +75,4 @@ def plot_channels(axes: Axes, channels: Sequence[str], values: np.ndarray, label
         contours=0,
         res=128,
     )
-    axes.figure.colorbar(drawn, ax=axes, shrink=0.7, label=label, location="bottom" if signed else "right")
+    axes.figure.colorbar(drawn, ax=axes, shrink=0.7, label=label, ticks=MaxNLocator(4))

@@ -12,10 +12,11 @@ from stages.report.drawing import BLUE, GREY, ORANGE, draw
 from stages.report.runs import TOPK
 from stages.report.scores import SIMULATED, label_rows
 from stages.report.sweep_table import Summary, as_records, lines_of, notes_on
-from stages.report.wording import PAIRED, tops
+from stages.report.wording import PAIRED, tops, warnings_on
 from stages.workspace.files import read_json
 
 MOST_DRAWN, MOST_LISTED = 80, 2000  # rows, and runs
+MOST_COLUMNS = 7
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -52,6 +53,8 @@ class _Result(_Stored):
     seed: int
     protocol: str
     simulated: bool
+    whitener_saw_test: bool
+    cautions: list[str]
     n_candidates: int
     top1: Share
     top1_low: Share
@@ -114,7 +117,11 @@ def sweep_facts(sweep: Summary) -> list[Fact]:
 def _figure(sweep: Summary) -> Figure:
     rows = sweep["rows"][:MOST_DRAWN]
     names = [
-        row["name"] + " (published)" * row["published"] + " (PAIRED)" * (row["protocol"] == "paired") for row in rows
+        row["name"]
+        + " (published)" * row["published"]
+        + " (PAIRED)" * (row["protocol"] == "paired")
+        + " (failed)" * bool(row["failures"])
+        for row in rows
     ]
 
     def plot(canvas: Canvas) -> None:
@@ -163,6 +170,10 @@ def _runs(sweep: Summary) -> Table:
 
 def sweep_section(sweep: Summary) -> Section:
     warnings = [Text(SIMULATED, "warning")] * ("simulated" in _kinds(sweep))
-    warnings += [Text(PAIRED, "bad")] * any(row["protocol"] == "paired" for row in sweep["rows"])
-    table = Table("sweep", sweep["title"], lines_of(sweep), " ".join(notes_on(sweep)), as_records(sweep))
+    lines = dict.fromkeys(line for result in sweep["results"] for line in warnings_on(result))
+    warnings += [Text(line, "bad" if line == PAIRED else "warning") for line in lines]
+    rows = lines_of(sweep)
+    if len(rows[0]) > MOST_COLUMNS:  # the table scrolls, and its last column would be out of sight
+        rows = [{"method": row["method"], "mean": row["mean"]} | row for row in rows]
+    table = Table("sweep", sweep["title"], rows, " ".join(notes_on(sweep)), as_records(sweep))
     return Section("Sweep", [*warnings, table, _figure(sweep), *([_runs(sweep)] if sweep["results"] else [])])
