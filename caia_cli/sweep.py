@@ -72,7 +72,7 @@ def sweep(
 
     Example: caia sweep examples/tables/presets.toml --subject 1 2 --set train.epochs=5
     """
-    from stages.pipeline.choices import REDRAWING
+    from stages.pipeline.config import REDRAWING
     from stages.sweep.file import Repeats, read_assignments, read_sweep
     from stages.sweep.redrawing import redrawing_runs, summarise_redrawing
     from stages.sweep.rows import rows_of, runs_of

@@ -26,7 +26,7 @@ def run(
 
     Example: caia reconstruct run nsd --source data/nsd --subject 1
     """
-    from stages.pipeline.choices import SECTIONS
+    from stages.pipeline.config import SECTIONS
     from stages.pipeline.redrawing import Redrawing
 
     options |= {"dataset": dataset} if dataset else {}

@@ -2,45 +2,27 @@
 
 import copy
 import logging
-import tomllib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from stages.datasets.settings import PLACES, SourceSettings, followed
-from stages.errors import CaiaError, suggest
-from stages.features.settings import FeatureSettings
+from stages.errors import CaiaError
+from stages.pipeline.config import IDENTIFYING, SECTIONS, Values, read_config, with_paths
 from stages.preprocess.settings import PreprocessSettings
-from stages.reconstruct.prepare.settings import PrepareSettings
-from stages.reconstruct.refine.settings import RefineSettings
-from stages.reconstruct.settings import EncodeSettings, FitSettings
-from stages.saliency.settings import SaliencySettings
 from stages.settings import Settings, words
 from stages.train.presets import preset_values
 from stages.train.settings import TrainSettings
-from stages.workspace.artifact import FORMAT_VERSION
+from stages.workspace.artifact import FORMAT_VERSION, Artifact, Step
 from stages.workspace.files import read_json, write_json
 from stages.workspace.store import Workspace
 
 log = logging.getLogger("caia")
 
-SECTIONS: dict[str, type[Settings]] = {
-    "preprocess": PreprocessSettings,
-    "saliency": SaliencySettings,
-    "features": FeatureSettings,
-    "train": TrainSettings,
-    "prepare": PrepareSettings,
-    "encode": EncodeSettings,
-    "fit": FitSettings,
-    "refine": RefineSettings,
-}
-IDENTIFYING, REDRAWING = ("preprocess", "saliency", "features", "train"), ("prepare", "encode", "fit", "refine")
-PATH_SETTINGS = ("source", "images", "table", "weights", "adapter")
 CONFIG, CHOICES = "caia.toml", "choices.json"
 
-Values = dict[str, Any]
 SomeSettings = TypeVar("SomeSettings", bound=Settings)
 
 
@@ -67,39 +49,6 @@ class Record(BaseModel):
     trained_from: Values = {}
 
 
-def _with_paths(values: Mapping[str, Any], convert: Callable[[Path], Path | str]) -> Values:
-    paths = {name: values[name] for name in PATH_SETTINGS if isinstance(values.get(name), str | Path)}
-    return {**values, **{name: convert(Path(path).expanduser()) for name, path in paths.items()}}
-
-
-def read_toml(path: Path) -> Values:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
-        raise CaiaError(
-            f"{path} is not TOML in UTF-8: {error}. Put text in quotes, and Windows paths in 'single' ones."
-        ) from None
-
-
-def read_sections(written: Mapping[str, Any], folder: Path, where: str) -> dict[str, Values]:
-    """Each stage's settings, with names spelt one way and paths taken from `folder`."""
-    sections = {}
-    for name, values in written.items():
-        if name not in SECTIONS or not isinstance(values, dict):
-            known = ", ".join(f"[{section}]" for section in SECTIONS)
-            raise CaiaError(f"{where}Unknown section '{name}'.{suggest(name, SECTIONS)} Put settings under {known}.")
-        values = {key.replace("-", "_"): value for key, value in values.items()}
-        sections[name] = _with_paths(values, lambda given: followed(folder / given))
-    return sections
-
-
-def _read_config(path: Path) -> dict[str, Values]:
-    sections = read_sections(read_toml(path), path.parent, f"{path}: ")
-    for name, values in sections.items():
-        SECTIONS[name].check_each(values, f"{path} [{name}]: ")
-    return sections
-
-
 class Choices:
     def __init__(self, workspace: Workspace, use_config: bool = True) -> None:
         self._workspace, self._home = workspace, workspace.root.parent
@@ -112,7 +61,7 @@ class Choices:
         earlier = [self._home / self.record.config] if self.record.config else []
         places = [Path(CONFIG).resolve(), *earlier] if use_config else []
         self._config_path = next((path for path in places if path.is_file()), None)
-        self._config = _read_config(self._config_path) if self._config_path else {}
+        self._config = read_config(self._config_path) if self._config_path else {}
         if self._config_path and earlier and self._config_path not in earlier:
             log.warning("using %s, not %s as before", self._config_path, earlier[0])
         left_config_behind = not self._config_path and self.record.workspace != str(workspace.root)
@@ -134,11 +83,11 @@ class Choices:
         return path.relative_to(self._home).as_posix() if path.is_relative_to(self._home) else str(path)
 
     def absolute(self, values: Mapping[str, Any]) -> Values:
-        return _with_paths(values, lambda path: self._home / path)
+        return with_paths(values, lambda path: self._home / path)
 
     def choose(self, stage: str, options: Mapping[str, Any]) -> None:
         """Use these options for a stage from now on. They are stored only by `save`."""
-        self._options[stage] = _with_paths(options, followed)
+        self._options[stage] = with_paths(options, followed)
         self.chosen_now.append(stage)
 
     def pinned(self, sections: Mapping[str, Values]) -> "Choices":
@@ -210,10 +159,10 @@ class Choices:
             record = self._read()
             before = record.model_copy(deep=True)
             for stage in [*self._adopted, *self.chosen_now]:
-                record.options[stage] = _with_paths(self._options[stage], self.portable)
+                record.options[stage] = with_paths(self._options[stage], self.portable)
             record.workspace = str(self._workspace.root)
             record.config = self.portable(self._config_path) if self._config_path else None
-            record.config_values = {stage: _with_paths(values, self.portable) for stage, values in self._config.items()}
+            record.config_values = {stage: with_paths(values, self.portable) for stage, values in self._config.items()}
             if preprocess.source is None:
                 record.default_source = self.portable(preprocess.folder)
             if self.seen != self.record.seen:
@@ -221,7 +170,7 @@ class Choices:
                 record.seen = self.seen.model_copy(update={"recordings": others | self.seen.recordings})
             if models is not None:
                 places = preprocess.model_dump(mode="json") | {"source": preprocess.folder}
-                record.models, record.trained_from = models, _with_paths(places, self.portable)
+                record.models, record.trained_from = models, with_paths(places, self.portable)
             write_json(path, record.model_dump())
 
         def undo() -> None:
@@ -230,3 +179,18 @@ class Choices:
                     write_json(path, before.model_dump())
 
         return undo
+
+    def carry_out(self, steps: Sequence[Step]) -> list[Artifact]:
+        """Build the steps, and make these the current choices.
+
+        They are stored first, so that `run` can finish a killed command. Bad input that stops every step undoes that.
+        """
+        workspace = self._workspace
+        undo = self.save([step.key for step in steps if step.stage == "model"] or None)
+        workspace.notes.save()
+        try:
+            return [workspace.ensure(step) for step in steps]
+        except CaiaError:
+            if workspace.built.isdisjoint(step.key for step in steps):
+                undo()
+            raise

@@ -73,19 +73,8 @@ class Plan:
         return viewers
 
     def carry_out(self, steps: list[Step]) -> list[Artifact]:
-        """Build the steps, and make their settings the current choice.
-
-        The choice is stored first, so that `run` can finish a killed command. Bad input takes it back.
-        """
-        pictures = self.pictures
-        undo = self.choices.save([step.key for step in steps if step.stage == "model"] or None)
-        self.workspace.notes.save()
-        try:
-            made = [self.workspace.ensure(step) for step in steps]
-        except CaiaError:
-            if not any(step.key in self.workspace.built for step in steps):
-                undo()
-            raise
+        pictures = self.pictures  # planned first, so that the stored choices know them
+        made = self.choices.carry_out(steps)
         self.workspace.ensure(pictures)
         return made
 

@@ -6,7 +6,8 @@ from functools import cached_property
 from typing import Any
 
 from stages.errors import CaiaError
-from stages.pipeline.choices import Choices, Values
+from stages.pipeline.choices import Choices
+from stages.pipeline.config import Values
 from stages.pipeline.lazy import build_with
 from stages.reconstruct.checkpoint import checkpoint_digest
 from stages.reconstruct.metrics.settings import QualitySettings
@@ -96,11 +97,4 @@ class Redrawing:
         return quality_step(self.workspace, self.redrawn(subject), settings, refined, self.device)
 
     def carry_out(self, steps: Sequence[Step]) -> list[Artifact]:
-        """Build the steps, and make their settings the current choice, unless bad input stops all of them."""
-        undo = self.choices.save()
-        try:
-            return [self.workspace.ensure(step) for step in steps]
-        except CaiaError:
-            if self.workspace.built.isdisjoint(step.key for step in steps):
-                undo()
-            raise
+        return self.choices.carry_out(steps)

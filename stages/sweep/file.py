@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from stages.errors import CaiaError, suggest
-from stages.pipeline.choices import IDENTIFYING, REDRAWING, SECTIONS, Values, read_sections, read_toml
+from stages.pipeline.config import IDENTIFYING, REDRAWING, SECTIONS, Values, read_sections, read_toml
 from stages.reconstruct.metrics.published import PUBLISHED
 from stages.settings import Settings, Subjects, one_of, words
 

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from stages.errors import CaiaError, a_few
-from stages.pipeline.choices import REDRAWING, Values
+from stages.pipeline.config import REDRAWING, Values
 from stages.pipeline.redrawing import Redrawing
 from stages.reconstruct.metrics.protocols import METRICS
 from stages.reconstruct.report.scores import READING, SEEN, UNLIKE, cells, data_of

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import product
 
 from stages.errors import CaiaError, a_few, suggest
-from stages.pipeline.choices import SECTIONS, Choices, Values
+from stages.pipeline.choices import Choices
+from stages.pipeline.config import SECTIONS, Values
 from stages.pipeline.plan import Plan
 from stages.sweep.file import Pins, Repeats, SweepFile
 from stages.sweep.tasks import Task
