@@ -95,7 +95,7 @@ def compare(
     """
     from stages.compare import differences
     from stages.compare.methods import Method
-    from stages.compare.records import TOPK
+    from stages.evaluate.results import TOPK
 
     ks, subjects = whole_numbers(topk or ["1"], "topk"), subjects_in(subject)
     if not set(ks) <= set(TOPK):

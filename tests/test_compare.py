@@ -10,7 +10,7 @@ def runs(row, hits, seed=0, **changes):
     about = {"dataset": "things-eeg", "split": "within-subject", "protocol": "zero-shot", "simulated": False}
     return [
         about
-        | {"row": row, "run": f"{row}{number}{seed}", "subject": f"sub-{number:02d}", "seed": seed}
+        | {"row": row, "method": row, "run": f"{row}{number}{seed}", "subject": f"sub-{number:02d}", "seed": seed}
         | {"test_pictures": "same", "hits": {"top1": [1] * count + [0] * (20 - count), "top5": [1] * 20}}
         | changes
         for number, count in enumerate(hits, 1)
@@ -121,6 +121,8 @@ def test_rows_of_a_sweep_and_their_keys_agree(empty, simulated):
     a1, a2, b1, b2 = (each["top1"] for each in results)
     assert found["comparisons"][0]["difference"] == pytest.approx((b1 + b2 - a1 - a2) / 2)
     assert empty.json("compare", keys) == found
+    crossed = "--run a={0},{3} b={2},{1}".format(*(each["run"] for each in results))
+    assert "of 'a' differ in more than subject and seed" in empty.fails("compare", crossed)
 
     # The same names, but one test picture now shows something else.
     picture = min(path for path in empty.data.rglob("*.jpg") if "test" in path.relative_to(empty.data).as_posix())

@@ -19,6 +19,11 @@ class Method:
         for what in ("protocol", "split", "dataset", "simulated"):
             if len(found := sorted({str(getattr(run, what)) for run in self.runs})) > 1:
                 raise CaiaError(f"The runs of '{self.name}' differ in {what}: {', '.join(found)}. Keep one kind.")
+        if odd := [run for run in self.runs if run.method != self.runs[0].method]:
+            raise CaiaError(
+                f"The runs {self.runs[0].run} and {odd[0].run} of '{self.name}' differ in more than subject and seed. "
+                "Give each method its own name."
+            )
         (subject, seed), count = Counter((run.subject, run.seed) for run in self.runs).most_common(1)[0]
         if count > 1:
             raise CaiaError(f"'{self.name}' has {count} runs of {subject} with seed {seed}. Keep one of them.")

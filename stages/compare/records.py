@@ -7,13 +7,11 @@ from typing import Any
 from pydantic import BaseModel
 
 from stages.errors import CaiaError
-from stages.evaluate.results import Scored, summarise
+from stages.evaluate.results import TOPK, Scored, summarise
 from stages.workspace.artifact import Artifact
 from stages.workspace.digests import digest_of_value
 from stages.workspace.files import read_json
 from stages.workspace.store import Workspace
-
-TOPK = (1, 5)
 
 
 class Record(BaseModel):
@@ -22,6 +20,7 @@ class Record(BaseModel):
     subject: str
     seed: int
     split: str
+    method: str  # the same for runs that differ only in subject and seed
     protocol: str
     simulated: bool
     test_pictures: str  # a digest of their content

@@ -16,6 +16,7 @@ from stages.workspace.arrays import read_array
 from stages.workspace.artifact import Artifact
 
 TAIL = 0.025
+TOPK = (1, 5)  # what sweeps, comparisons and reports give
 USUAL_WAYS = (2, 10, 50, 100, 200, 500, 1000)
 ALIKE = ("dataset", "split", "preset", "method", "protocol", "simulated")  # others are never pooled
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from stages.errors import CaiaError, a_few
-from stages.evaluate.results import mean_of
+from stages.evaluate.results import TOPK, mean_of
 from stages.features.backbones import CLIP_RN50, TIMM
 from stages.model.architecture import BLENDS
 from stages.model.wavelets import STATIC_FILTERS
 from stages.report.blocks import Passage, Table
 from stages.report.references import Citations
-from stages.report.runs import TOPK, Run, by_method
+from stages.report.runs import Run, by_method
 from stages.report.wording import PAIRED, window
 from stages.workspace.artifact import Artifact
 

@@ -8,14 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from stages.evaluate.results import ALIKE, Scored, summarise
+from stages.evaluate.results import ALIKE, TOPK, Scored, summarise
 from stages.preprocess.artifact import read_labels
 from stages.report.wording import marked
 from stages.workspace.arrays import open_array, read_rows, row_numbers
 from stages.workspace.artifact import Artifact
 from stages.workspace.rows import IDS
-
-TOPK = (1, 5)
 
 
 @dataclass

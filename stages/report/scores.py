@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
 from stages.audit.verdict import FAILED, NOT_RUN, PASSED
-from stages.evaluate.results import mean_of
+from stages.evaluate.results import TOPK, mean_of
 from stages.report.blocks import Block, Fact, Figure, Table, Text, Tone
 from stages.report.drawing import BLUE, ORANGE, draw, short
-from stages.report.runs import TOPK, Run, by_method, origin
+from stages.report.runs import Run, by_method, origin
 from stages.report.wording import PAIRED, Result, chance_rows, conditions, marked, tops, warnings_on
 
 SIMULATED = "These data are SIMULATED. Their scores say nothing about accuracy on real brains."

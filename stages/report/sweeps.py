@@ -7,9 +7,9 @@ from matplotlib.figure import Figure as Canvas
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from stages.errors import CaiaError
+from stages.evaluate.results import TOPK
 from stages.report.blocks import Fact, Figure, Section, Table, Text
 from stages.report.drawing import BLUE, GREY, ORANGE, draw
-from stages.report.runs import TOPK
 from stages.report.scores import SIMULATED, label_rows
 from stages.report.sweep_table import Summary, as_records, lines_of, notes_on
 from stages.report.wording import PAIRED, tops, warnings_on

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from stages.compare.records import TOPK, result_of
+from stages.compare.records import result_of
+from stages.evaluate.results import TOPK
 from stages.sweep.file import PublishedScore, SweepFile
 from stages.sweep.rows import Run
 
