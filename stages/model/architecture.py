@@ -4,6 +4,15 @@ from dataclasses import dataclass
 
 BLENDS = ("attention", "linear", "mask")  # the fusions that mix the two blurred copies
 BRAINDECODE = "braindecode:"
+# Each is MODULE:NAME in this package, called with an architecture and a width. Names keep torch out of the settings.
+ENCODERS = {
+    "mlp": "encoders:mlp",
+    "tsconv": "encoders:tsconv",
+    "atm": "encoders:atm",
+    "ved": "encoders:ved",
+    "ved-meg": "encoders:ved_meg",
+    "ridge": "encoders:ridge",
+}
 
 
 @dataclass(frozen=True)

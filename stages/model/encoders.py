@@ -1,13 +1,13 @@
 """Brain encoders. Each takes (trials, channels, samples) to (trials, width)."""
 
 import math
-from collections.abc import Callable
+import pkgutil
 
 import torch
 from torch import Tensor, nn
 
-from stages.errors import CaiaError, suggest
-from stages.model.architecture import BRAINDECODE, Architecture
+from stages.model.architecture import ENCODERS, Architecture
+from stages.model.borrowed import from_braindecode
 
 
 class Projection(nn.Module):
@@ -99,39 +99,31 @@ class SpaceThenTime(nn.Module):
         return self.in_time((weights.abs() if self.for_eeg else weights) @ signals)
 
 
-def _braindecode(shape: Architecture, width: int) -> nn.Module:
-    try:
-        from braindecode.models.util import models_dict
-    except ImportError as error:
-        raise CaiaError(
-            f"--encoder {shape.encoder} needs braindecode ({error}). Run: pip install braindecode"
-        ) from None
-    wanted = shape.encoder.removeprefix(BRAINDECODE)
-    by_name = {name.lower(): model for name, model in models_dict.items()}
-    if wanted.lower() not in by_name:
-        raise CaiaError(f"braindecode has no model '{wanted}'.{suggest(wanted, models_dict)} See its model list.")
-    try:
-        sizes = {"n_chans": shape.channels, "n_times": shape.samples, "sfreq": shape.rate, "n_outputs": width}
-        model = nn.Sequential(by_name[wanted.lower()](**sizes), nn.Flatten())
-        with torch.no_grad():
-            model.eval()(torch.zeros(2, shape.channels, shape.samples)).view(2, width)
-    except Exception as error:  # each model has its own limits, and its own way to state them
-        raise CaiaError(
-            f"braindecode's {wanted} cannot take {shape.channels} channels of {shape.samples} samples: "
-            f"{str(error)[:200].rstrip('.')}. Try a longer window, as with --preset full-second, or another model."
-        ) from None
-    return model.train()
+def mlp(shape: Architecture, width: int) -> nn.Module:
+    return Projection(shape.channels * shape.samples, width, shape.dropout)
 
 
-ENCODERS: dict[str, Callable[[Architecture, int], nn.Module]] = {
-    "mlp": lambda shape, width: Projection(shape.channels * shape.samples, width, shape.dropout),
-    "tsconv": lambda shape, width: TimeSpaceConvolution(shape.channels, shape.samples, width),
-    "atm": lambda shape, width: ChannelAttention(shape.channels, shape.samples, width),
-    "ved": lambda shape, width: SpaceThenTime(shape.channels, shape.samples, width, for_eeg=True),
-    "ved-meg": lambda shape, width: SpaceThenTime(shape.channels, shape.samples, width, for_eeg=False),
-    "ridge": lambda shape, width: nn.Sequential(nn.Flatten(), nn.Linear(shape.channels * shape.samples, width)),
-}
+def tsconv(shape: Architecture, width: int) -> nn.Module:
+    return TimeSpaceConvolution(shape.channels, shape.samples, width)
+
+
+def atm(shape: Architecture, width: int) -> nn.Module:
+    return ChannelAttention(shape.channels, shape.samples, width)
+
+
+def ved(shape: Architecture, width: int) -> nn.Module:
+    return SpaceThenTime(shape.channels, shape.samples, width, for_eeg=True)
+
+
+def ved_meg(shape: Architecture, width: int) -> nn.Module:
+    return SpaceThenTime(shape.channels, shape.samples, width, for_eeg=False)
+
+
+def ridge(shape: Architecture, width: int) -> nn.Module:
+    return nn.Sequential(nn.Flatten(), nn.Linear(shape.channels * shape.samples, width))
 
 
 def make_encoder(shape: Architecture, width: int) -> nn.Module:
-    return ENCODERS.get(shape.encoder, _braindecode)(shape, width)
+    if shape.encoder not in ENCODERS:
+        return from_braindecode(shape, width)
+    return pkgutil.resolve_name(f"stages.model.{ENCODERS[shape.encoder]}")(shape, width)

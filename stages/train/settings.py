@@ -2,14 +2,13 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from stages.model.architecture import BLENDS, BRAINDECODE
+from stages.model.architecture import BLENDS, BRAINDECODE, ENCODERS
 from stages.model.wavelets import PAPER_BANDS, STATIC_FILTERS, mother_wavelet
 from stages.settings import Settings, Subjects, choose, one_of, words
 from stages.train.presets import PRESETS
 
 # The prefixes of the inputs that a model learns from, and of those that it will be tested on.
 TRAINED_ON, TESTED_ON = "epochs ", "test"
-ENCODERS = ("mlp", "tsconv", "atm", "ved", "ved-meg", "ridge")
 PAPER_FUSIONS = ("original", "centre", "saliency", *BLENDS)
 # Which copies of a picture each fusion needs the features of, unless it is the blur pair.
 VIEWS = {"original": "original", "bank": "bank", "uncertainty": "uncertainty"}
@@ -143,35 +142,37 @@ class TrainSettings(Settings):
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
         self.__dict__.update(self._implied())
-        pixels, ridge = self.blend == "pixels", self.encoder == "ridge"
-        nonlinear = self.picture_map != "linear" or "picture-map" in self.choose
-        across = self.multi_positive or self.mixup
-        conflicts = {
-            "--mean-shift is for a subject that the model has not seen. Add --loso": self.mean_shift and not self.loso,
-            "--multi-positive and --mixup need several subjects. Add --loso or --joint": across and not self.pooled,
-            f"--blend pixels takes --fusion {', '.join(PAPER_FUSIONS)}, and none of --regions each, --choose and "
-            "--mean-shift": pixels
-            and (self.fusion not in PAPER_FUSIONS or self.regions == "each" or self.choose or self.mean_shift),
-            "--multi-positive and --mixup do not go with pixels, the paired protocol or --fusion uncertainty": across
-            and (pixels or self.protocol == "paired" or self.fusion == "uncertainty"),
-            f"--fusion {self.fusion} on cached features needs --picture-map linear, "
-            "and a --choose without picture-map": self.fusion in BLENDS and nonlinear and not pixels,
-            "Ridge regression has a closed form, so it takes --fusion centre, saliency or original, and none of "
-            "--blend pixels, --joint, --adapt, --choose, --ensemble, --multi-positive and --mixup": ridge
-            and (
-                self.fusion not in PAPER_FUSIONS[:3]
-                or pixels
-                or self.joint
-                or self.choose
-                or self.ensemble > 1
-                or across
-            ),
-            "--image-network is for --blend pixels, as in --preset paper": self.image_network != "fine-tuned"
-            and not pixels,
-        }
-        if conflict := next((message for message, clash in conflicts.items() if clash), None):
+        if conflict := self._conflict():
             raise ValueError(conflict)
         return self
+
+    def _conflict(self) -> str | None:
+        pixels, across = self.blend == "pixels", self.multi_positive or self.mixup
+        if self.mean_shift and not self.loso:
+            return "--mean-shift is for a subject that the model has not seen. Add --loso"
+        if across and not self.pooled:
+            return "--multi-positive and --mixup need several subjects. Add --loso or --joint"
+        if pixels and (self.fusion not in PAPER_FUSIONS or self.regions == "each" or self.choose or self.mean_shift):
+            return (
+                f"--blend pixels takes --fusion {', '.join(PAPER_FUSIONS)}, "
+                "and none of --regions each, --choose and --mean-shift"
+            )
+        if across and (pixels or self.protocol == "paired" or self.fusion == "uncertainty"):
+            return "--multi-positive and --mixup do not go with pixels, the paired protocol or --fusion uncertainty"
+        if self.fusion in BLENDS and not pixels and (self.picture_map != "linear" or "picture-map" in self.choose):
+            return (
+                f"--fusion {self.fusion} on cached features needs --picture-map linear, "
+                "and a --choose without picture-map"
+            )
+        needs_descent = pixels or across or self.joint or self.choose or self.ensemble > 1
+        if self.encoder == "ridge" and (needs_descent or self.fusion not in PAPER_FUSIONS[:3]):
+            return (
+                "Ridge regression has a closed form, so it takes --fusion centre, saliency or original, and none of "
+                "--blend pixels, --joint, --adapt, --choose, --ensemble, --multi-positive and --mixup"
+            )
+        if self.image_network != "fine-tuned" and not pixels:
+            return "--image-network is for --blend pixels, as in --preset paper"
+        return None
 
     @property
     def pooled(self) -> bool:
