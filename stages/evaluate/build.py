@@ -9,7 +9,7 @@ from stages.errors import CaiaError
 from stages.evaluate.repetitions import group_means
 from stages.evaluate.scorer import Scorer, is_costly
 from stages.model.ranks import Ranks
-from stages.preprocess.artifact import read_epochs
+from stages.preprocess.artifact import epochs_among, read_epochs
 from stages.workspace.arrays import read_array, write_arrays
 from stages.workspace.artifact import Artifact, Job
 from stages.workspace.digests import digest_of_value
@@ -32,7 +32,6 @@ def build_scores(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, An
         raise CaiaError(f"{recordings['subject']} has only one test picture. Ranking needs at least two.")
     scores = Scorer(model, model_inputs).scores(test.signals, test.images)
     write_arrays(job.out, scores=scores, rank=Ranks.of(scores).rank(), image=test.images)
-    whitened = [artifact.info for artifact in model_inputs.values() if artifact.manifest.stage == "epochs"]
     return {
         "run": model.key,
         "dataset": recordings["dataset"],
@@ -51,7 +50,7 @@ def build_scores(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, An
         "repetitions": recordings["repetitions"]["test"],
         "train_repetitions": recordings["repetitions"]["train"],
         "whitener": recordings["whitener"],
-        "whitener_saw_test": any(info["whitener_saw_test"] for info in whitened),
+        "whitener_saw_test": any(each.info["whitener_saw_test"] for each in epochs_among(model_inputs)),
         "cautions": recordings["cautions"],
         "best_epoch": model.info["best"]["epoch"],
     }

@@ -14,6 +14,7 @@ from stages.pipeline.afterwards import reread_step, thumbnails_step
 from stages.pipeline.choices import Choices
 from stages.pipeline.plan import scores_step
 from stages.pipeline.runs import inputs_of
+from stages.preprocess.artifact import epochs_among
 from stages.workspace.artifact import Artifact, Step
 from stages.workspace.store import Workspace
 
@@ -52,7 +53,7 @@ class Audit:
             "duplicates": lambda: overlap.duplicates(lambda: ensure(self._thumbnails)),
             "independence": lambda: controls.independence(reported),
         }
-        recordings = [artifact.info for artifact in inputs.values() if artifact.manifest.stage == "epochs"]
+        recordings = [artifact.info for artifact in epochs_among(inputs)]
         return {
             "run": model.key,
             "dataset": inputs["test"].info["dataset"],

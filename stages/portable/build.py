@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from stages.datasets.channels import plain
 from stages.datasets.trials import Cut, Recording, Source, Trials
 from stages.errors import CaiaError
 from stages.evaluate.repetitions import group_means
@@ -20,6 +19,7 @@ from stages.portable.chain import Chain
 from stages.portable.confidence import Calibration, calibrate
 from stages.portable.events import trials_at
 from stages.portable.folder import Model, write_model
+from stages.preprocess.artifact import channel_rows, read_whiteners
 from stages.preprocess.mixing import bad_channels
 from stages.preprocess.reading import Reading
 from stages.preprocess.selection import shared_channels
@@ -38,16 +38,16 @@ NOT_SETTINGS = ("fit", "weights", "precision")
 
 def _whitener(epochs: Artifact, channels: Sequence[str], day: int | None) -> tuple[np.ndarray, list[str], str]:
     """Its matrix, its inputs and what it is. The mean matrix is what the training averages went through."""
-    if not any(name.startswith("data.zarr/whitener/") for name in epochs.manifest.files):
+    if not (whiteners := read_whiteners(epochs)):
         if day:
             raise CaiaError(f"caia did not whiten the epochs of {epochs.info['subject']}. Leave out --day.")
         return np.eye(len(channels), dtype=np.float32), list(channels), epochs.info["whitener"]
-    matrices, inputs, days = (read_array(epochs.path, f"whitener{part}") for part in ("", "_channel", "_day"))
-    if day and day not in days:
-        raise CaiaError(f"{epochs.info['subject']} has days {' '.join(map(str, days))}, not {day}. Change --day.")
-    stored, chosen = [plain(name) for name in epochs.info["channels"]], days == day if day else days > 0
-    matrix = matrices[chosen].mean(0)[[stored.index(plain(name)) for name in channels]]
-    return matrix, inputs.tolist(), f"training trials of day {', '.join(map(str, days[chosen]))}"
+    if day and day not in whiteners:
+        raise CaiaError(f"{epochs.info['subject']} has days {' '.join(map(str, whiteners))}, not {day}. Change --day.")
+    days = [day] if day else list(whiteners)
+    matrix = np.mean([whiteners[each] for each in days], axis=0)[channel_rows(channels, epochs.info["channels"])]
+    inputs = read_array(epochs.path, "whitener_channel").tolist()
+    return matrix, inputs, f"training trials of day {', '.join(map(str, days))}"
 
 
 def _kind(recording: Recording, dataset: str) -> str:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from stages.datasets.channels import plain
 from stages.datasets.events import Data, markers_of, recording_of
 from stages.datasets.settings import SourceSettings
 from stages.datasets.trials import Recording
@@ -20,6 +19,7 @@ from stages.portable.events import events_of, none_usable, trials_at
 from stages.portable.folder import read_model
 from stages.portable.gallery import gallery_rows
 from stages.portable.ranking import Evidence, Ranker, Ranking
+from stages.preprocess.artifact import channel_rows
 from stages.preprocess.timing import EPOCH
 from stages.workspace.store import Workspace
 
@@ -69,8 +69,7 @@ class Decoder:
                 f"{recording.path} has {count * bool(covariance.any())} usable trials, and a whitener needs "
                 f"{FEWEST_TO_RECALIBRATE}. Record more, or do not recalibrate."
             )
-        inputs = [plain(name) for name in signal.inputs]
-        rows = [inputs.index(plain(name)) for name in signal.channels]
+        rows = channel_rows(signal.channels, signal.inputs)
         self.model = replace(self.model, whitener=whitener(covariance / count)[rows].astype(np.float32))
         finished = trials_at(recording, self.chain(recording), places)
         self._recalibrated_on = {hash(trial.tobytes()) for trial in finished if isinstance(trial, np.ndarray)}

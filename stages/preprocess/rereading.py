@@ -9,7 +9,7 @@ import numpy as np
 from stages.datasets.trials import Cut, Source
 from stages.errors import CaiaError
 from stages.parallel import progress, threaded
-from stages.preprocess.artifact import read_labels
+from stages.preprocess.artifact import read_labels, read_whiteners
 from stages.preprocess.cleaning import cleaner
 from stages.preprocess.cutting import Cutter, cutter_for
 from stages.preprocess.reading import Reading, scratch_in
@@ -25,9 +25,7 @@ FEWEST_BEFORE = 4  # samples
 
 def _whitened(cutters: Sequence[Cutter], epochs: Artifact) -> Iterator[np.ndarray]:
     """Blocks of trials in stored order, through the very matrices that whitened the averages."""
-    whiteners = {}
-    if any(name.startswith("data.zarr/whitener/") for name in epochs.manifest.files):
-        whiteners = dict(zip(*(read_array(epochs.path, name) for name in ("whitener_day", "whitener")), strict=True))
+    whiteners = read_whiteners(epochs)
     for cutter in cutters:
         for block in threaded(cutter.cut, cutter.blocks):
             window = block[:, :, cutter.window]

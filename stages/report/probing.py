@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from stages.datasets.channels import plain
 from stages.evaluate.scorer import Scorer
 from stages.model.ranks import Ranks
 from stages.model.wavelets import BANDS
 from stages.parallel import progress
-from stages.preprocess.artifact import read_epochs
+from stages.preprocess.artifact import channel_rows, read_epochs
 from stages.workspace.arrays import open_array, read_array, write_arrays
 from stages.workspace.artifact import Artifact, Job
 
@@ -26,8 +25,8 @@ Part = dict[str, Any]  # its 'kind' and 'name', and for a window or band its 'st
 
 def _usual_response(epochs: Artifact, channels: Sequence[str]) -> np.ndarray:
     """The mean over training pictures. Zeros would be a signal unlike any that the model has seen."""
-    stored, responses = [plain(name) for name in epochs.info["channels"]], open_array(epochs.path, "train_epochs")
-    return np.asarray(responses[:RESPONSES_IN_MEAN]).mean(0)[[stored.index(plain(name)) for name in channels]]
+    responses = np.asarray(open_array(epochs.path, "train_epochs")[:RESPONSES_IN_MEAN])
+    return responses.mean(0)[channel_rows(channels, epochs.info["channels"])]
 
 
 def parts_of(channels: Sequence[str], times: np.ndarray, rate: float) -> Iterator[tuple[Part, np.ndarray]]:

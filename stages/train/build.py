@@ -11,6 +11,7 @@ import numpy as np
 
 from stages.features.artifact import picture_rows
 from stages.hardware import repeatable_device
+from stages.preprocess.artifact import epochs_among
 from stages.train.artifact import save_learned, save_weights
 from stages.train.data import load_training, teachers
 from stages.train.fitting import Fitted, fit
@@ -42,13 +43,12 @@ def _choose_parts(
 
 
 def about(inputs: Mapping[str, Artifact], settings: TrainSettings) -> dict[str, Any]:
-    recordings = [artifact for artifact in inputs.values() if artifact.manifest.stage == "epochs"]
     return {
         "subject": inputs[TESTED_ON].info["subject"] if TESTED_ON in inputs else None,
         "split": settings.split,
         "protocol": settings.scored_as,
         "trained_on": [artifact.info["subject"] for artifact in teachers(inputs)],
-        "simulated": any(artifact.info["simulated"] for artifact in recordings),
+        "simulated": any(artifact.info["simulated"] for artifact in epochs_among(inputs)),
     }
 
 
