@@ -20,8 +20,7 @@ from caia_cli.decoding import (
 )
 from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, WorkspaceOption, options_from
 from caia_cli.output import as_json, note, table, write_csv, write_file
-from stages.live.settings import REPETITIONS, Repetitions
-from stages.settings import Settings
+from stages.settings import REPETITIONS, Repetitions, Settings
 
 UNCALIBRATED = "~ Validation had fewer repetitions or pictures, so this confidence is from the nearest that it had."
 

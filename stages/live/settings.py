@@ -2,10 +2,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from stages.settings import Settings, one_of, phrases
+from stages.settings import REPETITIONS, Repetitions, Settings, one_of, phrases
 
-Repetitions = Annotated[PositiveInt | None, BeforeValidator(lambda n: None if str(n).lower() == "all" else n)]
-REPETITIONS = "Average each marker's latest N showings, or 'all' of them so far."
 NETWORK = "Use the local network, and not only this machine."
 
 
