@@ -40,6 +40,14 @@ def test_the_next_command_runs_as_printed(empty, simulated):
     assert empty.json(*shlex.split(printed)[2:])["artifacts"][0]["channels"] == ["O1", "O2"]
 
 
+def test_a_recording_that_preprocess_passes_over_is_no_obstacle(empty, simulated):
+    empty.with_data(simulated("brainvision", "bids"), "bids")
+    rest = first(empty.data, "*_eeg.vhdr").with_name("sub-01_ses-01_task-rest_eeg.edf")
+    mne.io.RawArray([[0, 1e-6] * 500], mne.create_info(["Cz"], 1000, "eeg")).export(rest)
+    empty.ok("preprocess bids")
+    assert empty.json("inspect data/bids")["ready"]
+
+
 def test_everything_that_is_missing_is_listed_at_once(empty, simulated):
     empty.with_data(simulated("nice"))
     shutil.rmtree(empty.data / "images")

@@ -9,17 +9,16 @@ from typing import Any
 from stages.datasets import DATASETS
 from stages.datasets.folders import require_downloaded
 from stages.datasets.settings import followed
-from stages.datasets.trials import SPLITS, AbsentError, Continuous, Cut, Recording, Source
+from stages.datasets.trials import SPLITS, AbsentError, Continuous, Cut, Recording, Source, Trials
 from stages.errors import CaiaError
 from stages.inspection.recognise import open_things_file, recognise, things_files
 from stages.inspection.settings import OPENED_SUBJECTS, InspectionSettings
 from stages.inspection.sidecars import describe_tables
 from stages.pipeline.sources import is_simulated
 from stages.preprocess.quality import cautions
-from stages.preprocess.screening import left_out, require_trials, screen
+from stages.preprocess.screening import left_out, require_trials, screened
 from stages.preprocess.selection import pick_channels, shared_channels
 from stages.preprocess.settings import PreprocessSettings
-from stages.preprocess.timing import choose_span
 from stages.workspace.digests import digest_of_file
 
 
@@ -28,7 +27,8 @@ def _noted(missing: list[str]) -> Iterator[None]:
     try:
         yield
     except (CaiaError, OSError) as error:
-        missing += [str(error)] * (str(error) not in missing)
+        if str(error) not in missing:
+            missing.append(str(error))
 
 
 def _signal(recordings: Sequence[Recording]) -> dict[str, Any]:
@@ -49,10 +49,8 @@ def _signal(recordings: Sequence[Recording]) -> dict[str, Any]:
     }
 
 
-def _trials(source: Source, subject: str, settings: PreprocessSettings) -> dict[str, Any]:
-    shown = source.trials(subject)
-    span = choose_span(shown, settings)
-    files = screen(shown, span, settings)
+def _trials(shown: Sequence[Trials], settings: PreprocessSettings) -> dict[str, Any]:
+    settings, span, files = screened(shown, settings)
     require_trials(files)
     images = {split: [image for each in files if each.split == split for image in each.images] for split in SPLITS}
     return {
@@ -70,12 +68,18 @@ def _subject(source: Source, subject: str, settings: PreprocessSettings, opens: 
         source.files(subject)
     if missing or not opens:
         return found
+    shown: list[Trials] = []
     with _noted(missing):
-        recordings = source.recordings(subject)
+        shown = source.trials(subject)
+    with _noted(missing):
+        # Recordings can be described even if their trials cannot be found.
+        recordings = list({each.recording.path: each.recording for each in shown}.values())
+        recordings = recordings or list(source.recordings(subject))
         found |= _signal(recordings)
         with _noted(missing):
             pick_channels(settings.channels, recordings)
-        found |= _trials(source, subject, settings)
+        if shown:
+            found |= _trials(shown, settings)
     return found
 
 
@@ -89,9 +93,8 @@ def _recordings(settings: InspectionSettings, missing: list[str]) -> list[dict[s
         for path in loose:
             with _noted(missing):
                 found.append({"subject": path.name, "missing": [], **_signal([open_things_file(path, settings)])})
-        missing += ["Preprocessing takes the whole data set's folder, with each subject in a sub-NN folder."] * bool(
-            loose
-        )
+        if loose:
+            missing.append("Preprocessing takes the whole data set's folder, with each subject in a sub-NN folder.")
         return found
     if unknown := set(settings.subject) - set(present):
         raise CaiaError(f"{source.root} has no {min(unknown)}. Give --subject one of: {', '.join(present)}.")

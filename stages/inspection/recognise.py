@@ -61,8 +61,6 @@ def recognise(path: Path) -> str | None:
     if found := Bids(SourceSettings.checked({"dataset": "bids", "source": path})).found:
         return "things-eeg1" if _is_eeg1(next(iter(found.values()))[0]) else "bids"
     is_recording = path.is_dir() or format_of(path) in {*FORMATS.values(), "epochs"}
-    return (
-        "custom"
-        if is_recording and Custom(SourceSettings.checked({"dataset": "custom", "source": path})).found
-        else None
-    )
+    if is_recording and Custom(SourceSettings.checked({"dataset": "custom", "source": path})).found:
+        return "custom"
+    return None

@@ -36,6 +36,5 @@ def _described(path: Path) -> dict[str, Any]:
 
 def describe_tables(path: Path) -> list[dict[str, Any]]:
     paths = [folder / name for folder, _, names in walk(path, lambda _: True) for name in names] or [path]
-    return [
-        _described(table) for table in [path for path in paths if path.name.lower().endswith(SUFFIXES)][:MOST_TABLES]
-    ]
+    tables = [each for each in paths if each.name.lower().endswith(SUFFIXES)]
+    return [_described(table) for table in tables[:MOST_TABLES]]

@@ -13,10 +13,9 @@ from stages.datasets.trials import SPLITS, Cut, Recording, Source, Split, Trials
 from stages.errors import CaiaError
 from stages.preprocess.cleaning import cleaner
 from stages.preprocess.cutting import Cutter, cutter_for
-from stages.preprocess.screening import reject, require_trials, screen
+from stages.preprocess.screening import reject, require_trials, screened
 from stages.preprocess.selection import pick_channels, rows_of, shared_channels
 from stages.preprocess.settings import PreprocessSettings
-from stages.preprocess.timing import choose_span
 
 
 def _whitening(first: Recording, settings: PreprocessSettings) -> str:
@@ -53,11 +52,7 @@ class Reading:
         self._whitening = _whitening(recordings[0], settings)
         self.inputs = shared_channels(recordings) if self._whitening == "all" else self.channels
         _require_known(settings.bad_channels, recordings)
-        if settings.or_shorter:
-            ends = (float(each.times[-1]) - settings.trigger_delay for each in recordings if isinstance(each, Cut))
-            settings = settings.model_copy(update={"tmax": min([settings.tmax, *ends])})
-        self.settings, self.span = settings, choose_span(self.shown, settings)
-        self.screened = screen(self.shown, self.span, settings)
+        self.settings, self.span, self.screened = screened(self.shown, settings)
 
     def cutters(self, scratch: Path, splits: Sequence[Split] = SPLITS) -> tuple[list[Trials], list[Cutter]]:
         """The trials that are kept, and a cutter for each file that still has some of these splits."""

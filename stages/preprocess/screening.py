@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stages.datasets.trials import SPLITS, Continuous, Recording, Trials, within_quota
+from stages.datasets.trials import SPLITS, Continuous, Cut, Recording, Trials, within_quota
 from stages.dsp.epoching import recorded_samples
 from stages.errors import CaiaError
 from stages.parallel import threaded
 from stages.preprocess.cleaning import Clean
 from stages.preprocess.selection import rows_of
 from stages.preprocess.settings import PreprocessSettings
-from stages.preprocess.timing import Span, delay_samples, overlaps_test
+from stages.preprocess.timing import Span, choose_span, delay_samples, overlaps_test
 
 USUAL_UNITS = {"eeg": 1e6, "mag": 1e15, "grad": 1e13}  # microvolts, fT and fT/cm
 ADVICE = {
@@ -32,10 +32,9 @@ def _in_good_stretches(trials: Trials, recording: Continuous, span: Span, settin
     return trials.without(touched, "in a stretch marked bad")
 
 
-def screen(files: Sequence[Trials], span: Span, settings: PreprocessSettings) -> list[Trials]:
-    """By what the trials show and when, before any signal is read."""
+def _screen(files: Sequence[Trials], span: Span, settings: PreprocessSettings) -> list[Trials]:
     test_concepts = np.concatenate([trials.concepts for trials in files if trials.split == "test"])
-    screened = []
+    kept = []
     for trials in files:
         recording = trials.recording
         if trials.split == "train":
@@ -45,8 +44,18 @@ def screen(files: Sequence[Trials], span: Span, settings: PreprocessSettings) ->
             trials = _in_good_stretches(trials, recording, span, settings)
         if trials.quota:
             trials = trials.without(~within_quota(trials.images, trials.quota), "an extra showing")
-        screened.append(trials)
-    return screened
+        kept.append(trials)
+    return kept
+
+
+def screened(shown: Sequence[Trials], settings: PreprocessSettings) -> tuple[PreprocessSettings, Span, list[Trials]]:
+    """All that is decided before any signal is read: the window's end, the span to read, and the trials to keep."""
+    if settings.or_shorter:
+        cut = (trials.recording for trials in shown if isinstance(trials.recording, Cut))
+        ends = (float(recording.times[-1]) - settings.trigger_delay for recording in cut)
+        settings = settings.model_copy(update={"tmax": min([settings.tmax, *ends])})
+    span = choose_span(shown, settings)
+    return settings, span, _screen(shown, span, settings)
 
 
 def unit_scales(recording: Recording, names: Sequence[str]) -> np.ndarray:
