@@ -60,7 +60,7 @@ def report(
     with opened(folder) as (workspace, choices):
         if sweep:
             from stages.pipeline.reporting import report_on_sweep  # imports torch and matplotlib
-            from stages.report.sweeps import read_sweep_results
+            from stages.report.sweep_results import read_sweep_results
 
             page = report_on_sweep(workspace, choices, read_sweep_results(sweep), row or [], run or [], subjects)
         else:

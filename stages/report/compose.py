@@ -12,34 +12,36 @@ from stages.report.blocks import Block, LeftOut, Page, Section, Text, or_reason
 from stages.report.blurring import blur_figure
 from stages.report.filtering import band_figure, signal_figure
 from stages.report.methods import methods, settings_table
+from stages.report.quality import quality_table, reliability_figure
 from stages.report.removal import DESCRIPTIVE, removal_figure
 from stages.report.retrieval import examples, gallery
 from stages.report.runs import Run, by_method
 from stages.report.scores import facts, score_blocks
 from stages.report.sweep_table import Summary
 from stages.report.sweeps import sweep_facts, sweep_section
-from stages.report.training import quality_table, reliability_figure, training_figure
+from stages.report.training import training_figure
 
 MOST_REMOVALS = 6  # methods
 
 
 def _removals(runs: Sequence[Run]) -> list[Block]:
     groups, title = by_method(runs), "Score lost when a part of the signal is removed"
-    figures = [
-        or_reason(
-            title + f" ({alike[0].name})" * (len(groups) > 1), removal_figure, "removal" + f"-{at}" * (at > 1), alike
-        )
-        for at, alike in enumerate(groups[:MOST_REMOVALS], 1)
-    ]
-    rest = [LeftOut("Further methods", "Name fewer models with --run.")] * (len(groups) > MOST_REMOVALS)
-    return [Text(DESCRIPTIVE, "warning"), *figures, *rest]
+    blocks: list[Block] = [Text(DESCRIPTIVE, "warning")]
+    for number, alike in enumerate(groups[:MOST_REMOVALS], 1):
+        heading = f"{title} ({alike[0].name})" if len(groups) > 1 else title
+        blocks.append(or_reason(heading, removal_figure, f"removal-{number}" if number > 1 else "removal", alike))
+    if len(groups) > MOST_REMOVALS:
+        blocks.append(LeftOut("Further methods", "Name fewer models with --run."))
+    return blocks
 
 
 def _which(runs: Sequence[Run]) -> list[Text]:
-    notes = [f"Figures of a single model show {runs[0].name}; --subject or --run chooses another."] * (len(runs) > 1)
+    notes = []
+    if len(runs) > 1:
+        notes.append(f"Figures of a single model show {runs[0].name}; --subject or --run chooses another.")
     if any(run.settings["ensemble"] > 1 for run in runs):
         notes.append("Of an ensemble, scores and similarities are the whole's. Other figures show its first member.")
-    return [Text(" ".join(notes))] * bool(notes)
+    return [Text(" ".join(notes))] if notes else []
 
 
 def _sections(runs: Sequence[Run]) -> list[Section]:

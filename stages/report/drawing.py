@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Callable
 
 import matplotlib.style
+import numpy as np
 from matplotlib.figure import Figure as Canvas
 
 from stages.report.blocks import Figure
@@ -12,6 +13,7 @@ from stages.report.spreadsheet import Rows
 
 WIDTH, DPI = 10, 150  # inches
 BLUE, ORANGE, GREEN, GREY = "#0072B2", "#D55E00", "#009E73", "#8A9099"  # safe for colour-blind readers
+MOST_NAMED = 10  # lines, after which the colours repeat
 STYLE = {
     "text.parse_math": False,  # a $ in a name is only a $
     "svg.fonttype": "none",
@@ -29,6 +31,17 @@ def short(name: str, limit: int = 28) -> str:
     """A user's name as a label. SVG cannot hold control characters."""
     text = "".join(letter if letter.isprintable() else " " for letter in name)
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def line_legend(canvas: Canvas) -> None:
+    lines, names = canvas.axes[0].get_legend_handles_labels()
+    if 1 < len(lines) <= MOST_NAMED:
+        canvas.legend(lines, names, loc="outside right upper")
+
+
+def evenly_spaced(count: int, limit: int) -> np.ndarray:
+    """At most `limit` of `count` rows, so that none is picked for its looks."""
+    return np.linspace(0, count - 1, min(count, limit)).round().astype(int)
 
 
 def draw(

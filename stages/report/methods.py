@@ -33,7 +33,8 @@ SPLITS = {
 
 
 def _span(values: Iterable[float]) -> str:
-    low, *_, high = sorted(2 * list(values))
+    listed = list(values)
+    low, high = min(listed), max(listed)
     return f"{low:,g}" if low == high else f"{low:,g} to {high:,g}"
 
 
@@ -73,18 +74,13 @@ def _data(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
     channels = _span(len(run.model.info["channels"]) for run in runs)
     whitened = "were not whitened" if info["whitener"] == "none" else f"were whitened (fitted on {info['whitener']})"
     yield f"Epochs ran from {window(info['window'])} at {info['sfreq']:g} Hz on {channels} channels, and {whitened}."
-    counts = {
-        f"{split}_{name}": _span(each[name][split] for each in infos)
-        for split in ("train", "test")
+    images, showings = (
+        {split: _span(each[name][split] for each in infos) for split in ("train", "test")}
         for name in ("images", "repetitions")
-    }
+    )
     yield (
-        (
-            "Responses were averaged over {train_repetitions} showing(s) of each of {train_images} training pictures, "
-            "and {test_repetitions} of each of {test_images} test pictures."
-        )
-        .format(**counts)
-        .replace("(s)", "" if counts["train_repetitions"] == "1" else "s")
+        f"Responses were averaged over {showings['train']} showing{'' if showings['train'] == '1' else 's'} of each "
+        f"of {images['train']} training pictures, and {showings['test']} of each of {images['test']} test pictures."
     )
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from stages.errors import CaiaError
 from stages.report.blocks import Figure, Gallery, Strip, Tile, Tone
-from stages.report.drawing import GREEN, draw, short
+from stages.report.drawing import GREEN, draw, evenly_spaced, short
 from stages.report.runs import Run, origin
 
 GUESSES, EXAMPLES, SIDE = 5, 3, 112
@@ -23,8 +23,7 @@ def _guesses(run: Run) -> np.ndarray:
 
 
 def _spread(queries: np.ndarray, count: int) -> list[int]:
-    """Evenly spaced, so that nothing is picked for its looks."""
-    return queries[np.linspace(0, len(queries) - 1, min(count, len(queries))).round().astype(int)].tolist()
+    return queries[evenly_spaced(len(queries), count)].tolist()
 
 
 def _numbers(run: Run, queries: Sequence[int]) -> list[dict[str, Any]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from stages.evaluate.results import ALIKE, TOPK, Scored, summarise
 from stages.preprocess.artifact import read_labels
-from stages.report.wording import marked
+from stages.report.wording import kinds_of_data, marked
 from stages.workspace.arrays import open_array, read_rows, row_numbers
 from stages.workspace.artifact import Artifact
 from stages.workspace.rows import IDS
@@ -73,6 +73,6 @@ def by_method(runs: Sequence[Run]) -> list[list[Run]]:
 
 def origin(runs: Sequence[Run]) -> str:
     """What every figure is labelled with."""
-    kinds = sorted({"simulated" if run.result["simulated"] else "real" for run in runs})
+    kinds = kinds_of_data(run.result for run in runs)
     leak = ", PAIRED protocol" if any(run.result["protocol"] == "paired" for run in runs) else ""
     return f"{' and '.join(kinds)} data{leak}"

@@ -12,7 +12,7 @@ from stages.evaluate.results import TOPK, mean_of
 from stages.report.blocks import Block, Fact, Figure, Table, Text, Tone
 from stages.report.drawing import BLUE, ORANGE, draw, short
 from stages.report.runs import Run, by_method, origin
-from stages.report.wording import PAIRED, Result, chance_rows, conditions, marked, tops, warnings_on
+from stages.report.wording import PAIRED, Result, chance_rows, conditions, kinds_of_data, marked, tops, warnings_on
 
 SIMULATED = "These data are SIMULATED. Their scores say nothing about accuracy on real brains."
 
@@ -54,11 +54,10 @@ def facts(runs: Sequence[Run]) -> list[Fact]:
     ]
 
 
-def _warnings(runs: Sequence[Run]) -> list[Text]:
-    # The audit also knows the cautions of the other subjects that a model learned from.
-    lines = dict.fromkeys(line for run in runs for line in warnings_on(run.audit))
-    simulated = [Text(SIMULATED, "warning")] * any(run.result["simulated"] for run in runs)
-    return [*simulated, *(Text(line, "bad" if line == PAIRED else "warning") for line in lines)]
+def warning_texts(results: Sequence[Result]) -> list[Text]:
+    lines = dict.fromkeys(line for result in results for line in warnings_on(result))
+    simulated = [SIMULATED] if "simulated" in kinds_of_data(results) else []
+    return [Text(line, "bad" if line == PAIRED else "warning") for line in [*simulated, *lines]]
 
 
 def _named(runs: Sequence[Run]) -> list[tuple[str, Result]]:
@@ -133,4 +132,5 @@ def _audit(runs: Sequence[Run]) -> list[Block]:
 
 
 def score_blocks(runs: Sequence[Run]) -> list[Block]:
-    return [*_warnings(runs), _table(runs), _figure(runs), *_audit(runs)]
+    # The audit also knows the cautions of the other subjects that a model learned from.
+    return [*warning_texts([run.audit for run in runs]), _table(runs), _figure(runs), *_audit(runs)]

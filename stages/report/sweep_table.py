@@ -41,21 +41,26 @@ def lines_of(summary: Summary) -> list[dict[str, str]]:
     return [_line(row, _subjects(summary)) for row in summary["rows"]]
 
 
+def settings_notes(summary: Summary) -> list[str]:
+    given = {"Run with": summary["overrides"], "From caia.toml and earlier commands:": summary["inherited"]}
+    return [f"{lead} {' '.join(settings)}." for lead, settings in given.items() if settings]
+
+
 def notes_on(summary: Summary) -> list[str]:
     rows = summary["rows"]
     seeds, protocols = sorted({seed for row in rows for seed in row.get("seeds", [])}), {r["protocol"] for r in rows}
     spread = f"mean ± standard deviation over seeds {', '.join(map(str, seeds))}" if seeds[1:] else f"seed {seeds[0]}"
     sources = "; ".join(dict.fromkeys(row["source"] for row in rows if row["published"]))
-    return [
-        f"Top-1 / top-5 accuracy in %, {spread}.",
-        *[f"Run with {' '.join(summary['overrides'])}."] * bool(summary["overrides"]),
-        *[f"From caia.toml and earlier commands: {' '.join(summary['inherited'])}."] * bool(summary["inherited"]),
-        *[PAIRED] * ("paired" in protocols),
-        *["Calibrated: the model was adapted with this subject's training trials."] * ("calibrated" in protocols),
-        *[f"Published rows are quoted, not run here: {sources}."] * bool(sources),
-        *["External: caia cannot check how that score was made."] * ("external" in protocols),
-        *(f"'{row['name']}' failed at {reason}" for row in rows for reason in row["failures"]),
-    ]
+    notes = [f"Top-1 / top-5 accuracy in %, {spread}.", *settings_notes(summary)]
+    if "paired" in protocols:
+        notes.append(PAIRED)
+    if "calibrated" in protocols:
+        notes.append("Calibrated: the model was adapted with this subject's training trials.")
+    if sources:
+        notes.append(f"Published rows are quoted, not run here: {sources}.")
+    if "external" in protocols:
+        notes.append("External: caia cannot check how that score was made.")
+    return notes + [f"'{row['name']}' failed at {reason}" for row in rows for reason in row["failures"]]
 
 
 def as_records(summary: Summary) -> list[dict[str, object]]:

@@ -1,6 +1,6 @@
 """How a score and its conditions are put, on the terminal and on a page."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 PAIRED = (
@@ -17,6 +17,10 @@ def window(seconds: Sequence[float]) -> str:
 
 def marked(name: str, result: Result) -> str:
     return name + (f" ({result['protocol']})" if result["protocol"] in ("paired", "calibrated") else "")
+
+
+def kinds_of_data(results: Iterable[Result]) -> list[str]:
+    return sorted({"simulated" if result["simulated"] else "real" for result in results})
 
 
 def percent(figures: Result, name: str) -> str:

@@ -10,6 +10,7 @@ from stages.pipeline.config import REDRAWING, Values
 from stages.pipeline.redrawing import Redrawing
 from stages.reconstruct.metrics.protocols import METRICS
 from stages.reconstruct.report.scores import READING, SEEN, UNLIKE, cells, data_of
+from stages.report.sweep_table import settings_notes
 from stages.sweep.file import Repeats, SweepFile
 from stages.sweep.rows import Row, blaming
 from stages.sweep.tasks import Task
@@ -73,10 +74,10 @@ def summarise_redrawing(file: SweepFile, runs: Sequence[RedrawingRun], failures:
     results, failed, rows = [], [], []
     by_name = {run.row.name: run.row for run in runs}
     for run in runs:
-        results += (found := _results(run))
-        if not found:
-            reason = failures.get(run.task.step.key, "Its result is not in the workspace. Repeat the sweep.")
-            failed.append(run.about | {"reason": reason})
+        if found := _results(run):
+            results += found
+        else:
+            failed.append(run.about | {"reason": run.task.why_missing(failures)})
     for name in by_name:
         own = [result for result in results if result["row"] == name]
         if any(failure["row"] == name for failure in failed):
@@ -115,20 +116,19 @@ def redrawing_notes(summary: Mapping[str, Any]) -> list[str]:
     subjects = ", ".join(sorted({result["subject"] for result in results}))
     sources = "; ".join(dict.fromkeys(row["source"] for row in rows if row["published"]))
     cautions = dict.fromkeys(caution for result in results for caution in result["cautions"])
-    given = {"Run with": summary["overrides"], "From caia.toml and earlier commands:": summary["inherited"]}
 
     def of_rows(caution: str) -> str:
         names = dict.fromkeys(result["row"] for result in results if caution in result["cautions"])
         return "" if len(names) == len(summary["settings"]) else f" for {a_few(repr(name) for name in names)}"
 
-    return [
-        *(
-            f"Mean over {subjects}, {result['protocol']} protocol. A shared baseline is shown once. {READING}"
-            for result in results[:1]
-        ),
-        *(f"{lead} {' '.join(settings)}." for lead, settings in given.items() if settings),
-        *[SEEN] * any("SEEN" in row["data"] for row in rows),
-        *(f"Caution{of_rows(caution)}: {caution}" for caution in cautions),
-        *[f"{UNLIKE}: {sources}."] * bool(sources),
-        *(f"'{failure['row']}' failed at {failure['reason']}" for failure in summary["failed"]),
-    ]
+    notes = []
+    if results:
+        protocol = results[0]["protocol"]
+        notes.append(f"Mean over {subjects}, {protocol} protocol. A shared baseline is shown once. {READING}")
+    notes += settings_notes(summary)
+    if any("SEEN" in row["data"] for row in rows):
+        notes.append(SEEN)
+    notes += [f"Caution{of_rows(caution)}: {caution}" for caution in cautions]
+    if sources:
+        notes.append(f"{UNLIKE}: {sources}.")
+    return notes + [f"'{failure['row']}' failed at {failure['reason']}" for failure in summary["failed"]]

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from statistics import fmean, stdev
-from typing import Any
 
 from stages.compare.records import result_of
 from stages.evaluate.results import TOPK
+from stages.pipeline.config import Values
+from stages.report.wording import kinds_of_data
 from stages.sweep.file import PublishedScore, SweepFile
 from stages.sweep.rows import Run
 
-Values = dict[str, Any]
 MEASURES = [f"top{k}" for k in TOPK]
 
 
@@ -29,7 +29,7 @@ def _measured(runs: Sequence[Run], results: Sequence[Values], failed: Sequence[V
         subject: None if subject in lost else _over_seeds([each for each in results if each["subject"] == subject])
         for subject in dict.fromkeys(run.subject for run in runs)
     }
-    kinds = sorted({"simulated" if result["simulated"] else "real" for result in results})
+    kinds = kinds_of_data(results)
     return {
         "name": runs[0].row.name,
         "published": False,
@@ -57,7 +57,7 @@ def summarise_sweep(file: SweepFile, runs: Sequence[Run], failures: Mapping[str,
         if scores := run.task.result():
             results.append({"row": run.row.name} | result_of(run.task.plan.workspace, scores))
         else:
-            reason = failures.get(run.task.step.key, "Its result is not in the workspace. Repeat the sweep.")
+            reason = run.task.why_missing(failures)
             failed.append({"row": run.row.name, "subject": run.subject, "seed": run.seed, "reason": reason})
     rows = []
     for written in file.rows:

@@ -1,7 +1,7 @@
 """Builds many steps, each once and after its inputs. A failure stops only what depends on it."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from typing import Protocol
@@ -33,6 +33,9 @@ class Task:
         workspace = self.plan.workspace
         made = workspace.find(self.step)
         return workspace.find(scores_step(workspace, made)) if made and self.step.stage == "model" else made
+
+    def why_missing(self, failures: Mapping[str, str]) -> str:
+        return failures.get(self.step.key, "Its result is not in the workspace. Repeat the sweep.")
 
     def attempt(self, threads: int | None) -> str | None:
         """Build the step. Returns why that failed, if it did."""
