@@ -51,9 +51,7 @@ def progress(title: str, total: int, unit: str, done: int = 0) -> tqdm:
 
 
 def duration(seconds: float) -> str:
-    size, unit = next(
-        pair
-        for pair in ((86400, "days"), (3600, "hours"), (60, "minutes"), (1, "seconds"))
-        if seconds >= 2 * pair[0] or pair[0] == 1
-    )
-    return f"about {max(2, round(seconds / size))} {unit}"
+    for size, unit in ((86400, "days"), (3600, "hours"), (60, "minutes")):
+        if seconds >= 2 * size:
+            return f"about {round(seconds / size)} {unit}"
+    return f"about {max(2, round(seconds))} seconds"

@@ -1,5 +1,6 @@
 """The checks that send altered signals down the path that scores the real ones."""
 
+import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -40,7 +41,7 @@ class Controls:
     def shuffled(self) -> Verdict:
         """A leak that ties a candidate to its query's place survives this; what the signals hold does not."""
         signals, images = self._test.signals, self._test.images
-        rounds = 1 if self._costly else min(MOST_SHUFFLES, -(-SHUFFLED_QUERIES // len(images)))
+        rounds = 1 if self._costly else min(MOST_SHUFFLES, math.ceil(SHUFFLED_QUERIES / len(images)))
         require_power(len(images), rounds, self._alpha)
         matrices = [self._scorer.scores(self._random.permutation(signals), images) for _ in range(rounds)]
         figures = against_chance(matrices, self._alpha)

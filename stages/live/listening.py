@@ -75,9 +75,11 @@ class Listener:
             try:
                 stream = choose(streams, kind, self._streams[kind].name)
                 if stream is not None and (kind not in self._inlets or stream.uid != self._streams[kind].uid):
-                    yield from self._session.finished(final=True) if kind == "signal" else ()
+                    if kind == "signal":
+                        yield from self._session.finished(final=True)
                     self._connect(kind, stream)
-                    self._heard = time.monotonic() if kind == "signal" else self._heard
+                    if kind == "signal":
+                        self._heard = time.monotonic()
                     yield from self._status(kind, False)
             except (CaiaError, RuntimeError, TimeoutError) as error:
                 log.warning("cannot reconnect: %s", error)

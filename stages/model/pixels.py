@@ -1,5 +1,6 @@
 """The paper's own decoder: the copies are blended pixel by pixel, and each blend goes through an image network."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -79,7 +80,7 @@ class PixelDecoder(BrainDecoder):
     def _in_chunks(self, work: Callable[..., Tensor], *rows: Tensor) -> Tensor:
         """Activations are computed again for the gradient, so that any batch fits in memory."""
         size = SMALL_PASSES_AT_ONCE if self.shape.image_network == "small" else PASSES_AT_ONCE[rows[0].device.type]
-        chunks = list(zip(*(part.tensor_split(-(-len(part) // size)) for part in rows), strict=True))
+        chunks = list(zip(*(part.tensor_split(math.ceil(len(part) / size)) for part in rows), strict=True))
         if len(chunks) == 1 or not torch.is_grad_enabled():
             return torch.cat([work(*chunk) for chunk in chunks])
         return torch.cat([checkpoint(work, *chunk, use_reentrant=False) for chunk in chunks])

@@ -1,5 +1,6 @@
 """Turns scores into probabilities: a softmax whose sharpness was fitted on validation trials."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Self
 
@@ -37,7 +38,7 @@ def _draws(matrices: Sequence[np.ndarray], size: int) -> np.ndarray:
     random, rows = np.random.default_rng(0), []
     for scores in matrices:
         wrong = scores[np.eye(len(scores), scores.shape[1]) == 0].reshape(len(scores), -1)
-        for _ in range(-(-FEWEST_DRAWS // sum(map(len, matrices)))):
+        for _ in range(math.ceil(FEWEST_DRAWS / sum(map(len, matrices)))):
             rows.append(np.column_stack([scores.diagonal(), random.permuted(wrong, axis=1)[:, : size - 1]]))
     return np.concatenate(rows).astype(float)
 
@@ -50,7 +51,10 @@ def _fitted(draws: np.ndarray, queries: int) -> float:
     doubt = 1 / (queries + 2)
     target = (1 - doubt) * draws[:, 0].mean() + doubt * draws[:, 1:].mean()
     limit = SHARPEST / max(draws.std(), 1e-6)
-    loss = lambda sharpness: logsumexp(sharpness * draws, axis=1).mean() - sharpness * target  # noqa: E731
+
+    def loss(sharpness: float) -> float:
+        return logsumexp(sharpness * draws, axis=1).mean() - sharpness * target
+
     return float(minimize_scalar(loss, bounds=(0, limit), options={"xatol": limit * 1e-4}).x)
 
 

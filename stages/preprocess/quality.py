@@ -1,5 +1,6 @@
 """What to know about a subject's data before trusting a score from it."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -36,7 +37,7 @@ FILTERED = (
 
 def _spreads(trials: Trials, inputs: Sequence[str]) -> np.ndarray:
     """Each channel's typical deviation as it was recorded. A new reference would hide a flat one."""
-    recording, places = trials.recording, trials.places[:: -(-len(trials.places) // SAMPLED_TRIALS)]
+    recording, places = trials.recording, trials.places[:: math.ceil(len(trials.places) / SAMPLED_TRIALS)]
     rows, length = rows_of(inputs, recording.channels, recording), round(SAMPLED_SECONDS * recording.rate)
     if isinstance(recording, Cut):
         sampled = list(recording.read(places, rows, slice(0, length)))

@@ -26,9 +26,12 @@ def pick_channels(wanted: Sequence[str], recordings: Sequence[Recording]) -> lis
     names = []
     for word in wanted:
         members = named_set(word, shared)
-        for recording in recordings if members is not None else ():
-            _require_set(word.lower(), members or [], recording)
-        names += [word] if members is None else members
+        if members is None:
+            names.append(word)
+            continue
+        for recording in recordings:
+            _require_set(word.lower(), members, recording)
+        names += members
     for recording in recordings:
         rows_of(names, recording.channels, recording)
     spelling = {row: name for name, row in recordings[0].channels.items()}

@@ -1,5 +1,6 @@
 """How brain and picture vectors lie to each other (the paper's figures 3, 6 and 9)."""
 
+import math
 from collections.abc import Sequence
 from statistics import NormalDist
 
@@ -29,11 +30,11 @@ class _Similarities:
 def similarity_figure(title: str, runs: Sequence[Run]) -> Figure:
     found = [_Similarities(run) for run in runs]
     shown = found[:MOST_PANELS]
-    rows = -(-len(shown) // PANELS_IN_A_ROW)
+    rows = math.ceil(len(shown) / PANELS_IN_A_ROW)
 
     def plot(canvas: Canvas) -> None:
         for at, each in enumerate(shown):
-            axes = canvas.add_subplot(rows, -(-len(shown) // rows), at + 1)
+            axes = canvas.add_subplot(rows, math.ceil(len(shown) / rows), at + 1)
             for counts, colour, label in (
                 (each.others, GREY, "other pictures"),
                 (each.matched, BLUE, "the picture seen"),

@@ -1,5 +1,7 @@
 """A picture, its saliency, both blurred copies and the attention between them (the paper's figure 4)."""
 
+import math
+
 import numpy as np
 from matplotlib.figure import Figure as Canvas
 
@@ -16,7 +18,7 @@ FINEST_LISTED = 14  # a map of pixels goes into the CSV as the means of this man
 def _regions(values: np.ndarray, side: int) -> np.ndarray:
     """(pictures, side, side) means. The regions overlap by a pixel where they do not divide the picture."""
     size = values.shape[1]
-    spans = [slice(size * at // side, -(-size * (at + 1) // side)) for at in range(side)]
+    spans = [slice(size * at // side, math.ceil(size * (at + 1) / side)) for at in range(side)]
     return np.array([[values[:, down, across].mean((1, 2)) for across in spans] for down in spans]).transpose(2, 0, 1)
 
 

@@ -1,5 +1,6 @@
 """One value for each channel: a scalp map where the names tell the places, and otherwise bars."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import cache
 
@@ -58,7 +59,7 @@ def plot_channels(axes: Axes, channels: Sequence[str], values: np.ndarray, label
     places = places_of(tuple(channels))
     if not places:
         axes.bar(range(len(channels)), values, color=BLUE)
-        ticks = range(0, len(channels), -(-len(channels) // MOST_LABELS))
+        ticks = range(0, len(channels), math.ceil(len(channels) / MOST_LABELS))
         axes.set_xticks(ticks, [short(channels[tick], 12) for tick in ticks], rotation=90, fontsize=7)
         axes.set_ylabel(label)
         return

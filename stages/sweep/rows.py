@@ -78,7 +78,8 @@ def _crossed(name: str, choices: Choices, lists: Pins, own: Pins, stages: Sequen
     for row in distinct:
         parts = [name]
         for stage, setting in (key for key, values in lists.items() if len(values) > 1):
-            if any(other.settings[stage][setting] != (value := row.settings[stage][setting]) for other in distinct):
+            value = row.settings[stage][setting]
+            if any(other.settings[stage][setting] != value for other in distinct):
                 shown = "+".join(map(str, value)) if isinstance(value, list) else value
                 parts.append(shown if setting == "protocol" else f"{setting}={shown}")
         yield Row(", ".join(parts), name, row.choices, row.settings)

@@ -61,5 +61,6 @@ PRESETS: dict[str, dict[str, Values]] = {
 
 def preset_values(preset: str, stage: str, meg: bool, loso: bool) -> Values:
     sections = PRESETS[preset]
-    names = [stage, *[f"{stage} on meg"] * meg, *[f"{stage} loso"] * loso]
-    return {name: value for section in names for name, value in sections.get(section, {}).items()}
+    on_meg = sections.get(f"{stage} on meg", {}) if meg else {}
+    with_loso = sections.get(f"{stage} loso", {}) if loso else {}
+    return sections.get(stage, {}) | on_meg | with_loso

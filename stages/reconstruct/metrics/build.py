@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from stages.reconstruct.metrics.artifact import sets_in
+from stages.reconstruct.metrics.artifact import all_sets
 from stages.reconstruct.metrics.measure import Judge, require_few_enough
 from stages.reconstruct.metrics.summary import summarise
 from stages.reconstruct.prepare.artifact import open_pictures, read_ids
-from stages.workspace.arrays import read_array, write_arrays
+from stages.workspace.arrays import write_arrays
 from stages.workspace.artifact import Artifact, Job
 from stages.workspace.store import SCRATCH
 
@@ -22,12 +22,7 @@ def build_quality(
 ) -> dict[str, Any]:
     ids = read_ids(prepared, "test")
     require_few_enough(len(ids))
-    sets = {
-        prefix + name: read_array(job.inputs[stage].path, name)
-        for stage, prefix in (("redrawn", ""), ("refined", "refined_"))
-        if stage in job.inputs
-        for name in sets_in(job.inputs[stage])
-    }
+    sets = {name: np.asarray(array[:]) for name, array in all_sets(job.inputs).items()}
     judge = Judge(np.asarray(open_pictures(prepared, "test", "large")[:]), protocol, job.out / SCRATCH)
     values = judge.measure(sets, files, device)
     arrays = {f"{name}_{metric}": each for name in values for metric, each in values[name].items()}
@@ -36,5 +31,7 @@ def build_quality(
     # The filter is judged within a stage, and refining within a set.
     crossed = {"refined_filtered - unfiltered", "refined_unfiltered - filtered"}
     differences = {name: each for name, each in summary["differences"].items() if name not in crossed}
-    facts = {name: prepared.info[name] for name in FACTS} | {"seen_in_training": bool(prepared.info[FACTS[-1]])}
+    facts = {name: prepared.info[name] for name in FACTS} | {
+        "seen_in_training": bool(prepared.info["test_pictures_in_train"])
+    }
     return facts | summary | {"differences": differences, "cautions": prepared.info["cautions"] + summary["cautions"]}

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 from PIL import Image, ImageOps
 
-from stages.reconstruct.metrics.artifact import read_values, sets_in
+from stages.reconstruct.metrics.artifact import all_sets, read_values
 from stages.reconstruct.prepare.artifact import open_pictures, read_digests
 from stages.report.blocks import Gallery, Strip, Tile
-from stages.workspace.arrays import open_array, read_rows
+from stages.report.drawing import evenly_spaced
+from stages.workspace.arrays import read_rows
 from stages.workspace.artifact import Artifact
 
 SIDE = 128
@@ -21,16 +22,10 @@ def _tile(picture: np.ndarray) -> np.ndarray:
 
 
 def gallery(parts: Mapping[str, Artifact], limit: int) -> Gallery:
-    """Evenly spaced rows, so that a long test set is sampled and not cherry-picked."""
     prepared, quality = parts["prepared"], parts["quality"]
     subject, count = prepared.manifest.label, prepared.info["n_test"]
-    rows = np.linspace(0, count - 1, min(count, limit)).round().astype(int)
-    arrays = {"seen": open_pictures(prepared, "test", "large")} | {
-        prefix + name: open_array(parts[stage].path, name)
-        for stage, prefix in (("redrawn", ""), ("refined", "refined_"))
-        if stage in parts
-        for name in sets_in(parts[stage])
-    }
+    rows = evenly_spaced(count, limit)
+    arrays = {"seen": open_pictures(prepared, "test", "large")} | all_sets(parts)
     pictures = {
         f"{name} {row}": _tile(picture)
         for name, array in arrays.items()
