@@ -15,7 +15,7 @@ MEASURES = [f"top{k}" for k in TOPK]
 
 def _over_seeds(results: Sequence[Values]) -> Values:
     """The mean, and the standard deviation between seeds of the mean over these results' subjects."""
-    seeds, cell = {result["seed"] for result in results}, dict[str, Any]()
+    seeds, cell = {result["seed"] for result in results}, Values()
     for measure in MEASURES:
         each = [fmean(result[measure] for result in results if result["seed"] == seed) for seed in sorted(seeds)]
         cell |= {measure: fmean(each), f"{measure}_sd": stdev(each) if len(each) > 1 else None}
