@@ -25,10 +25,12 @@ def clean(
     Example: caia clean --yes
     """
     from stages.pipeline.upkeep import removable, take_stock
-    from stages.workspace.survey import remove
+    from stages.workspace.survey import remove, require_idle
 
     with opened(folder) as (workspace, choices):
         entries = removable(take_stock(workspace, choices), everything, models, orphans)
+        if yes and entries:
+            require_idle(workspace)
         if not json:
             typer.echo(entry_table(entries) if entries else "Nothing to clean.")
         deleted = [entry for entry in entries if yes and remove(workspace, entry)]

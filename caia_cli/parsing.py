@@ -1,6 +1,8 @@
-"""The two places where caia's command line goes beyond typer's."""
+"""The places where caia's command line goes beyond typer's."""
 
+import io
 import logging
+import os
 import re
 import sys
 from typing import Any
@@ -35,6 +37,16 @@ class Command(TyperCommand):
 
 class Group(TyperGroup):
     """Takes `--workspace` before the command too, logs to stderr, and ends bad input with one line."""
+
+    def main(self, args: Any = None, *rest: Any, **options: Any) -> Any:
+        if args is None:  # a real command line
+            if sys.getfilesystemencoding() == "ascii" and not sys.flags.utf8_mode:
+                # Only a restart lets Python name a file with an accent. Windows and macOS never come here.
+                words = [sys.executable, "-X", "utf8", *sys.orig_argv[1:]]
+                os.execve(sys.executable, words, os.environ | {"PYTHONUTF8": "1"})
+            if isinstance(sys.stdout, io.TextIOWrapper):
+                sys.stdout.reconfigure(errors="backslashreplace")  # a pipe on Windows lacks most letters
+        return super().main(args, *rest, **options)
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if args and args[0].partition("=")[0] == "--workspace":

@@ -17,6 +17,7 @@ from stages.errors import CaiaError
 from stages.portable import Decoder
 from stages.portable.confidence import calibrate
 from stages.portable.ranking import Evidence
+from stages.workspace.checksums import sealed
 
 BY_PICTURE = "--table data/custom/sub-01/day1_test.csv --repetitions all --last --top 6"
 
@@ -144,7 +145,7 @@ def test_test_recordings_do_not_shape_the_export(exported):
     exported.ok("run")
     exported.ok("export-model --out again")
     before, after = (json.loads((exported.root / name / "model.json").read_text()) for name in ("caia-model", "again"))
-    assert before.pop("run") != after.pop("run")
+    assert before.pop("run") != after.pop("run") and before.pop("checksum") != after.pop("checksum")
     assert before == after
 
 
@@ -276,7 +277,7 @@ def test_a_damaged_newer_or_missing_model_and_a_poor_gallery_are_refused(exporte
     stored = json.loads(card.read_text())
     wider = {"architecture": stored["architecture"] | {"width": 7}}
     for change, message in (({"format_version": 2}, "newer"), ({"signal": 1}, "damaged"), (wider, "not describe")):
-        card.write_text(json.dumps(stored | change))
+        card.write_text(json.dumps(sealed(stored | change)))
         assert message in exported.fails(*command)
     card.write_text(json.dumps(stored))
     assert "has 0 pictures" in exported.fails("decode caia-model", TEST, "--gallery nowhere")

@@ -161,7 +161,7 @@ def test_encoding_and_learning_gains_resume(done, monkeypatch):
         assert "latents sub-01: resuming" in done.ok("reconstruct encode --components 2").stderr
         assert [len(call[2]) for call in calls] == [32, 8, 8]
     calls.clear()
-    monkeypatch.setattr(gains, "write_json", killed_at(3, gains.write_json))
+    monkeypatch.setattr(gains, "keep_json", killed_at(3, gains.keep_json))
     assert done.run("reconstruct fit").exit_code
     fit = done.made("reconstruct fit")
     assert manifest(fit)["info"]["gains"] == expected

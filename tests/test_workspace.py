@@ -183,7 +183,7 @@ def test_sources_are_only_read(trained):
 
 def test_a_killed_picture_stage_resumes_to_the_same_result(empty):
     empty.ok("simulate things-eeg data/things-eeg --images 200 --subjects 1 --days 1 --test-showings 1")
-    empty.kill_once_there("artifacts/saliency/*.partial/resume/progress.json", "saliency")
+    empty.kill_once_there("artifacts/saliency/*.partial/resume/*-0.receipt", "saliency")
     chunk = first(empty.workspace, "*.partial/data.zarr/pair/0.0.0.0.0")
     written = chunk.stat().st_mtime_ns
     resumed = empty.made("saliency")

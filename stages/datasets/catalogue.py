@@ -1,5 +1,6 @@
 """Finds the picture file that a table's cell names."""
 
+import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -29,10 +30,18 @@ def name_without_number(name: str) -> str:
     return re.sub(r"[\s_-]+\(?\d+[a-z]?\)?$|(?<=[^\W\d_])\d+$", "", stem) or stem
 
 
+def _spelt(name: str) -> str:
+    """The same in every locale. An archive from Windows may have left its names in that system's encoding."""
+    try:
+        return os.fsencode(name).decode()
+    except UnicodeDecodeError:
+        return os.fsencode(name).decode("cp1252", "backslashreplace")
+
+
 def _pictures_under(root: Path, enter: Callable[[str], bool]) -> Iterator[tuple[str, str]]:
     for folder, _, names in walk(root, enter):
         inside, whole = "".join(f"{part}/" for part in folder.relative_to(root).parts), str(folder)
-        yield from ((inside + name, f"{whole}/{name}") for name in names if is_picture(name))
+        yield from ((_spelt(inside + name), f"{whole}/{name}") for name in names if is_picture(name))
 
 
 def _parts(name: str) -> tuple[str, ...]:

@@ -14,7 +14,8 @@ from stages.workspace.artifact import Manifest, Step
 from stages.workspace.store import Workspace
 from stages.workspace.survey import Entry, inputs_of, survey
 
-FROM_RECORDINGS = ("epochs", "trials", "prestimulus")
+REREAD = ("trials", "prestimulus", "portable")  # made from the recordings, while the pictures are there too
+FROM_RECORDINGS = ("epochs", *REREAD)
 MODELS = ("model", "fit")
 
 
@@ -27,7 +28,7 @@ class Status:
 
 
 def _orphans(entries: list[Entry], source: Source) -> set[str]:
-    subjects, stages = [], {"pictures", "saliency", "features", "thumbnails"}
+    subjects, stages = [], {"pictures", "saliency", "features", "thumbnails", *REREAD}
     with suppress(AbsentError):
         subjects = source.subjects
     with suppress(CaiaError):
@@ -36,7 +37,10 @@ def _orphans(entries: list[Entry], source: Source) -> set[str]:
         entry.key
         for entry in entries
         if entry.manifest
-        and (entry.stage in stages or (entry.stage in FROM_RECORDINGS and entry.manifest.label not in subjects))
+        and (
+            entry.stage in stages
+            or (entry.stage in FROM_RECORDINGS and entry.manifest.label.split()[0] not in subjects)
+        )
     }
 
 

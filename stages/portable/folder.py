@@ -1,7 +1,7 @@
 """Reads and writes a model's folder: model.json and safetensors files, none of which can run code."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +14,12 @@ from stages.errors import CaiaError
 from stages.model.brain import BrainDecoder
 from stages.portable.card import FORMAT_VERSION, Card
 from stages.train.artifact import make_decoder
+from stages.workspace.checksums import is_sealed, sealed
 from stages.workspace.digests import digest_of_file
 from stages.workspace.files import read_json, write_atomically, write_json
 
 CARD, WEIGHTS, WHITENER = "model.json", "weights.safetensors", "whitener"
+LONGEST_UNUSED = 4096  # a size in the architecture that this model's parts may not need
 AGAIN = "Copy the whole folder again, or repeat 'caia export-model'."
 
 
@@ -53,7 +55,7 @@ def write_model(model: Model, networks: Mapping[str, Mapping[str, Tensor]]) -> N
     for name, tensors in files.items():
         write_atomically(folder / name, save(tensors))
     card = model.card.model_copy(update={"files": {name: digest_of_file(folder / name) for name in files}})
-    write_json(folder / CARD, card.model_dump(mode="json"))
+    write_json(folder / CARD, sealed(card.model_dump(mode="json")))
 
 
 def require_room(folder: Path) -> None:
@@ -63,7 +65,7 @@ def require_room(folder: Path) -> None:
     try:
         is_export = "signal" in read_json(folder / CARD) if CARD in names else names <= ours
     except (ValueError, TypeError):
-        is_export = False
+        is_export = WEIGHTS in names and network_file("features") in names  # one whose card is damaged
     if not is_export:
         raise CaiaError(f"{folder} holds other files. Name a new or an empty folder.")
 
@@ -75,6 +77,8 @@ def _read_card(folder: Path) -> Card:
         stored = read_json(folder / CARD)
         if stored["format_version"] > FORMAT_VERSION:
             raise CaiaError(f"{folder} was written by a newer caia. Upgrade caia to use this model.")
+        if not is_sealed(stored):
+            raise ValueError
         return Card.model_validate(stored)
     except (ValueError, KeyError, TypeError):
         raise CaiaError(f"{folder / CARD} is damaged. {AGAIN}") from None
@@ -88,9 +92,12 @@ def read_model(folder: Path) -> Model:
     try:
         tensors, members, signal = load_file(folder / WEIGHTS), [], card.signal
         whitener = tensors[WHITENER].view(len(signal.channels), len(signal.inputs)).numpy()
+        longest = max(LONGEST_UNUSED, *(tensor.numel() for tensor in tensors.values()))
+        if any(isinstance(size, int) and size > longest for size in astuple(card.architecture)):
+            raise ValueError
         for prefix in map("{}.".format, range(card.members)):
             members.append(make_decoder(card.architecture).eval().requires_grad_(False))
             members[-1].load_state_dict({k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)})
-    except (SafetensorError, RuntimeError, KeyError, ValueError):
+    except (SafetensorError, RuntimeError, LookupError, ValueError, TypeError, ArithmeticError):
         raise CaiaError(f"{folder / CARD} does not describe the weights beside it. {AGAIN}") from None
     return Model(folder, card, whitener, members)

@@ -21,7 +21,7 @@ from stages.reconstruct.ridge import Regression, Targets
 from stages.reconstruct.settings import EncodeSettings, FitSettings
 from stages.workspace.arrays import read_rows, write_arrays
 from stages.workspace.artifact import Job
-from stages.workspace.files import read_json, write_json
+from stages.workspace.checksums import keep_json, kept_json
 from stages.workspace.store import SCRATCH
 
 Loss = Callable[[np.ndarray], tuple[float, list[float]]]  # with its gradient
@@ -58,13 +58,12 @@ def _loss(job: Job, coder: Coder, images: Tensor, rows: np.ndarray, settings: Fi
 
 def _descend(loss: Loss, units: np.ndarray, steps: int, notes: Path) -> tuple[np.ndarray, list[float]]:
     """From gains of 1, within 0..1. A rerun after a kill retraces its steps from the notes."""
-    known: dict[str, Any] = read_json(notes) if notes.exists() else {}
+    known: dict[str, Any] = kept_json(notes) or {}
 
     def recalled(point: np.ndarray) -> tuple[float, np.ndarray]:
         if (name := str(point.tolist())) not in known:
             known[name] = loss(point / units)
-            notes.parent.mkdir(exist_ok=True)
-            write_json(notes, known)
+            keep_json(notes, known)
             bar.update()
         return known[name][0], np.array(known[name][1]) / units
 

@@ -8,6 +8,9 @@ from typing import Any
 import numcodecs
 import numpy as np
 import zarr
+from zarr.storage import LocalStore
+
+from stages.errors import CaiaError
 
 GROUP = "data.zarr"
 CHUNK_BYTES = 8 << 20
@@ -20,6 +23,15 @@ class Layout:
     shape: tuple[int, ...]
     dtype: Any
     smooth: bool = False
+
+
+class _WholeStore(LocalStore):
+    """Zarr reads a lost chunk as zeros, and a chunk can go after its artifact was checked. We write every one."""
+
+    async def get(self, key: str, *arguments: Any, **options: Any) -> Any:
+        if (content := await super().get(key, *arguments, **options)) is None and key != ".zattrs":
+            raise CaiaError(f"{self.root / key} was deleted while it was in use. Run the command again.")
+        return content
 
 
 def create_array(folder: Path, name: str, rows: int, layout: Layout, chunk_rows: int) -> zarr.Array:
@@ -52,8 +64,11 @@ def write_arrays(folder: Path, **arrays: Any) -> None:
 
 
 def open_array(folder: Path, name: str, writable: bool = False) -> zarr.Array:
-    array = zarr.open_array(folder / GROUP / name, mode="r+" if writable else "r", zarr_format=2)
-    return array.with_config({"write_empty_chunks": True}) if writable else array
+    if writable:
+        return zarr.open_array(folder / GROUP / name, mode="r+", zarr_format=2).with_config(
+            {"write_empty_chunks": True}
+        )
+    return zarr.open_array(_WholeStore(folder / GROUP / name, read_only=True), mode="r", zarr_format=2)
 
 
 def read_array(folder: Path, name: str) -> np.ndarray:

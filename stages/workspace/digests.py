@@ -1,7 +1,6 @@
 """Content hashes of files, remembered so that an unchanged file is read only once."""
 
 import hashlib
-import json
 import os
 import time
 from collections.abc import Mapping
@@ -12,15 +11,12 @@ from typing import Any
 import xxhash
 
 from stages.parallel import progress, threaded
-from stages.workspace.files import read_json, write_json
+from stages.workspace.checksums import digest_of_value as digest_of_value
+from stages.workspace.checksums import keep_json, kept_json
 
 # A file changed this recently could change again without its timestamps moving (FAT ticks every 2 s).
 SETTLE_NS = 2_000_000_000
 WORTH_A_THREAD = 1 << 20  # bytes a file
-
-
-def digest_of_value(value: Any) -> str:
-    return xxhash.xxh3_128_hexdigest(json.dumps(value, sort_keys=True).encode())
 
 
 def digest_of_file(path: str | Path) -> str:
@@ -35,18 +31,17 @@ def _stamp(stat: os.stat_result) -> list[int]:
 class Digests:
     def __init__(self, cache: Path) -> None:
         self._cache = cache
-        self._known: dict[str, list[Any]] = {}
+        self._known: dict[str, list[Any]] = kept_json(cache) or {}
         self._changed = False
-        with suppress(OSError, ValueError):  # only a cache
-            self._known = read_json(cache)
 
-    def of(self, files: Mapping[str, str | Path]) -> dict[str, str]:
-        """The digest of each named file."""
+    def of(self, files: Mapping[str, str | Path], reread: float = 0) -> dict[str, str]:
+        """The digest of each named file. If together they have under `reread` bytes, even unchanged ones are read."""
+        stats = {name: os.stat(path) for name, path in files.items()}
+        anyway = sum(stat.st_size for stat in stats.values()) < reread
         digests, unread = {}, {}
-        for name, path in files.items():
-            stat = os.stat(path)
-            stamp, digests[name] = self._known.get(str(path), (None, ""))
-            if stamp != _stamp(stat):
+        for name, stat in stats.items():
+            stamp, digests[name] = self._known.get(str(files[name]), (None, ""))
+            if anyway or stamp != _stamp(stat):
                 unread[name] = stat
 
         def read(name: str) -> tuple[bool, str]:
@@ -57,21 +52,21 @@ class Digests:
             results = threaded(read, unread) if total > WORTH_A_THREAD * len(unread) else map(read, unread)
             with progress("checking files", total, "B") as bar:
                 for (name, stat), (settled, digests[name]) in zip(unread.items(), results, strict=True):
-                    if settled:
+                    if settled or anyway:
                         self.remember(files[name], digests[name], stat)
                     bar.update(stat.st_size)
         return digests
 
     def remember(self, path: str | Path, digest: str, stat: os.stat_result) -> None:
-        self._known[str(path)] = [_stamp(stat), digest]
-        self._changed = True
+        if self._known.get(str(path)) != (entry := [_stamp(stat), digest]):
+            self._known[str(path)], self._changed = entry, True
 
     def forget_deleted(self) -> None:
         self._known = {path: entry for path, entry in self._known.items() if os.path.exists(path)}
         self._changed = True
 
     def save(self) -> None:
-        if self._changed:
-            with suppress(OSError):  # a workspace that is read-only, or not made yet, works without it
-                write_json(self._cache, self._known, indent=None)
+        if self._changed and self._cache.parent.exists():
+            with suppress(OSError):  # a workspace that is read-only works without it
+                keep_json(self._cache, self._known)
                 self._changed = False

@@ -5,8 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from stages.workspace.digests import digest_of_value
-from stages.workspace.files import read_json, write_json
+from stages.workspace.checksums import digest_of_value, keep_json, kept_json
 
 
 class Notes:
@@ -16,8 +15,8 @@ class Notes:
 
     def recall(self, question: object, work_out: Callable[[], Any]) -> Any:
         path = self._folder / f"{digest_of_value(question)}.json"
-        with suppress(OSError, ValueError):
-            return read_json(path)
+        if (answer := kept_json(path)) is not None:
+            return answer
         if path not in self._unsaved:
             self._unsaved[path] = work_out()
         return self._unsaved[path]
@@ -25,6 +24,5 @@ class Notes:
     def save(self) -> None:
         with suppress(OSError):  # a workspace that is read-only, or not made yet, works without them
             for path, answer in list(self._unsaved.items()):
-                self._folder.mkdir(exist_ok=True)
-                write_json(path, answer, indent=None)
+                keep_json(path, answer)
                 del self._unsaved[path]

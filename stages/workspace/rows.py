@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from stages.parallel import progress, threaded
-from stages.workspace.arrays import Layout, create_array, open_array, read_rows, row_numbers, write_arrays
+from stages.workspace.arrays import Layout, open_array, read_rows, row_numbers, write_arrays
 from stages.workspace.artifact import Artifact, Job
-from stages.workspace.files import read_json, write_json
-from stages.workspace.store import SCRATCH
+from stages.workspace.blocks import Blocks
 
 log = logging.getLogger("caia")
 
@@ -45,15 +44,12 @@ def fill_rows(
 
     The recipe is everything that a row depends on besides its id.
     """
-    bookmark = job.out / SCRATCH / "progress.json"
-    saved = read_json(bookmark) if bookmark.exists() else {}
-    done, computed = (saved["done"], saved["computed"]) if saved.get("recipe") == recipe else (0, 0)
-    if not done:
-        bookmark.unlink(missing_ok=True)
-        write_arrays(job.out, **{IDS: ids})
-        for name, layout in layouts.items():
-            create_array(job.out, name, len(ids), layout, BLOCK)
-    arrays = {name: open_array(job.out, name, writable=True) for name in layouts}
+    write_arrays(job.out, **{IDS: ids})
+    blocks = Blocks(job.out, len(ids), layouts, BLOCK, recipe)
+    notes = {start: blocks.stored(start) for start in range(0, len(ids), BLOCK)}
+    waiting = [start for start, note in notes.items() if note is None]
+    done = len(ids) - sum(len(ids[start : start + BLOCK]) for start in waiting)
+    computed = sum(note["computed"] for note in notes.values() if note)
     donors = [
         (row_numbers(donor.path, IDS), {name: open_array(donor.path, name) for name in layouts})
         for donor in _donors(job, recipe)
@@ -70,15 +66,12 @@ def fill_rows(
         if missing:
             for name, fresh in compute(list(missing.values())).items():
                 rows[name][list(missing)] = fresh
-        for name, array in arrays.items():
-            array[start : start + len(block)] = rows[name]
+        blocks.write(start, rows, computed=len(missing))
         return len(block), len(missing)
 
     with progress(job.out.parent.name, len(ids), "picture", done) as bar:
-        for filled, fresh in threaded(fill, range(done, len(ids), BLOCK), threads):
-            done, computed = done + filled, computed + fresh
-            bookmark.parent.mkdir(exist_ok=True)
-            write_json(bookmark, {"recipe": recipe, "done": done, "computed": computed})
+        for filled, fresh in threaded(fill, waiting, threads):
+            computed += fresh
             bar.update(filled)
     if computed < len(ids):
         log.info("computed %d pictures and reused %d", computed, len(ids) - computed)

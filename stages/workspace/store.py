@@ -1,11 +1,13 @@
 """Finds artifacts, and builds the missing ones aside, under a lock."""
 
 import logging
+import math
 import re
 import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -13,9 +15,12 @@ from typing import TYPE_CHECKING, Any
 
 from stages.errors import CaiaError
 from stages.workspace.artifact import FORMAT_VERSION, KEY_LENGTH, MANIFEST, Artifact, Job, Manifest, Step
+from stages.workspace.checksums import is_sealed, sealed
 from stages.workspace.digests import Digests, digest_of_file
-from stages.workspace.files import read_json, write_json
+from stages.workspace.files import move, read_json, write_json
 from stages.workspace.notes import Notes
+from stages.workspace.resuming import SCRATCH as SCRATCH
+from stages.workspace.resuming import drop_unfinished, outputs
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -23,7 +28,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("caia")
 
 PARTIAL = ".partial"
-SCRATCH = "resume"  # a build's notes to its own rerun; dropped when it finishes
+SMALL = 4 << 20  # bytes of an artifact that is read through whenever it is opened
 LIBRARIES = {
     "braindecode": "braindecode",
     "cv2": "opencv-contrib-python-headless",
@@ -56,6 +61,8 @@ class Workspace:
         self.notes = Notes(self.root / "notes")
         self.built: set[str] = set()
         self._announced: set[str] = set()
+        self._building = False
+        self._read_through: set[Path] = set()
 
     def folders(self, stage: str = "*") -> Iterator[Path]:
         """Every artifact folder, finished or not."""
@@ -74,20 +81,25 @@ class Workspace:
             manifest = Manifest.model_validate(stored)
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise DamagedError(path, "its manifest cannot be read") from None
-        if manifest.key != path.name:
+        if not is_sealed(stored):
+            raise DamagedError(path, "its manifest has changed")
+        if (manifest.stage, manifest.key) != (path.parent.name, path.name):
             raise DamagedError(path, "its manifest belongs to another artifact")
         return manifest
 
     def open(self, path: Path) -> Artifact:
-        """Check every file first: Zarr would silently read a lost chunk as zeros."""
+        """Check every file first. Damage may leave a file's size and times alone, so a build does not trust those."""
         manifest = self.manifest(path)
+        reread = 0 if path in self._read_through else math.inf if self._building else SMALL
         try:
-            found = self.digests.of({name: f"{path}/{name}" for name in manifest.files})
+            found = self.digests.of({name: f"{path}/{name}" for name in manifest.files}, reread)
         except FileNotFoundError as error:
             raise DamagedError(path, f"{Path(error.filename).relative_to(path)} is missing") from None
         for name, digest in manifest.files.items():
             if found[name] != digest:
                 raise DamagedError(path, f"{name} has changed")
+        if self._building:
+            self._read_through.add(path)
         return Artifact(path, manifest)
 
     def locate(self, key: str, stage: str = "*") -> Path:
@@ -120,16 +132,25 @@ class Workspace:
     def ensure(self, step: Step | Artifact) -> Artifact:
         """The step's artifact, built first if need be, as are the inputs that this takes."""
         if isinstance(step, Artifact):
-            return step
+            return self.open(step.path) if self._building else step
         artifact = self.find(step)
         if artifact is None:
-            inputs = {name: self.ensure(needed) for name, needed in step.inputs.items()}
-            with self.lock(step.key):
-                artifact = self.find(step) or self._build(step, inputs)
+            with self._distrusting_times():
+                inputs = {name: self.ensure(needed) for name, needed in step.inputs.items()}
+                with self.lock(step.key):
+                    artifact = self.find(step) or self._build(step, inputs)
         if step.key not in self._announced:
             self._announced.add(step.key)
             log.info("%s: up to date (%s)", step.title, step.key)
         return artifact
+
+    @contextmanager
+    def _distrusting_times(self) -> Iterator[None]:
+        before, self._building = self._building, True
+        try:
+            yield
+        finally:
+            self._building = before
 
     def _build(self, step: Step, inputs: dict[str, Artifact]) -> Artifact:
         final = self.path_of(step)
@@ -137,20 +158,23 @@ class Workspace:
         resuming = (aside / SCRATCH).exists()
         log.info("%s: %s", step.title, "resuming" if resuming else "building")
         started = time.monotonic()
-        if not resuming:
-            shutil.rmtree(aside, ignore_errors=True)
+        if resuming:
+            drop_unfinished(aside)
+        elif aside.exists():
+            shutil.rmtree(aside)
         aside.mkdir(parents=True, exist_ok=True)
         try:
             info = step.build(Job(aside, inputs, lambda wanted: self._siblings(step, wanted)))
         except CaiaError:
             if not resuming:  # a killed command's work must outlive a mistake in its rerun
-                shutil.rmtree(aside)
+                shutil.rmtree(aside, ignore_errors=True)  # Windows keeps a file that is still mapped
             raise
-        shutil.rmtree(aside / SCRATCH, ignore_errors=True)
         manifest = _describe(step, aside, info)
-        write_json(aside / MANIFEST, manifest.model_dump())
+        write_json(aside / MANIFEST, sealed(manifest.model_dump()))
+        shutil.rmtree(aside / SCRATCH, ignore_errors=True)
         shutil.rmtree(final, ignore_errors=True)  # a damaged one
-        aside.rename(final)
+        move(aside, final)
+        self._read_through.add(final)
         for name, digest in manifest.files.items():
             self.digests.remember(f"{final}/{name}", digest, (final / name).stat())
         self.digests.save()
@@ -166,7 +190,7 @@ class Workspace:
                 manifest = self.manifest(path)
                 if manifest.stage_version == step.version and wanted(manifest):
                     siblings.append(self.open(path))
-            except CaiaError:
+            except (CaiaError, OSError):  # another command may be moving it
                 continue
         return siblings
 
@@ -179,7 +203,6 @@ def _version(distribution: str) -> str:
 
 
 def _describe(step: Step, folder: Path, info: dict[str, Any]) -> Manifest:
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
     return Manifest(
         format_version=FORMAT_VERSION,
         stage=step.stage,
@@ -192,5 +215,5 @@ def _describe(step: Step, folder: Path, info: dict[str, Any]) -> Manifest:
         info=info,
         libraries={name: _version(name) for module, name in LIBRARIES.items() if module in sys.modules},
         sources=dict(step.sources),
-        files={path.relative_to(folder).as_posix(): digest_of_file(path) for path in files},
+        files={name: digest_of_file(path) for name, path in outputs(folder).items()},
     )

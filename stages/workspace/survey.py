@@ -1,14 +1,16 @@
 """What a workspace holds, how that compares with a plan, and what can safely go."""
 
+import os
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from stages.errors import a_few
+from stages.errors import CaiaError, a_few
 from stages.workspace.artifact import Manifest, Step
-from stages.workspace.store import DamagedError, Workspace
+from stages.workspace.store import PARTIAL, DamagedError, Workspace
 
 State = Literal["current", "stale", "unused", "partial", "damaged"]
 
@@ -46,6 +48,15 @@ def why_stale(manifest: Manifest, step: Step) -> str:
     return "; ".join(reasons)
 
 
+def _size(folder: Path) -> int:
+    size = 0
+    for place, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):  # another command may be at work in it
+                size += os.path.getsize(os.path.join(place, name))
+    return size
+
+
 def survey(workspace: Workspace, plan: Sequence[Step]) -> list[Entry]:
     planned = {(step.stage, step.label): step for step in plan}
     keys = {step.key for step in plan}
@@ -66,8 +77,8 @@ def survey(workspace: Workspace, plan: Sequence[Step]) -> list[Entry]:
     entries = []
     for path in workspace.folders():
         state, reason, manifest = judge(path)
-        size = sum(file.stat().st_size for file in path.rglob("*") if file.is_file())
-        entries.append(Entry(path.parent.name, path.stem, path, state, reason, size, manifest))
+        if path.exists():
+            entries.append(Entry(path.parent.name, path.stem, path, state, reason, _size(path), manifest))
     return entries
 
 
@@ -75,11 +86,22 @@ def inputs_of(entries: Iterable[Entry]) -> set[str]:
     return {key for entry in entries if entry.manifest for key in entry.manifest.inputs.values()}
 
 
+def require_idle(workspace: Workspace) -> None:
+    """A running command may need what the current choices do not, as a sweep does."""
+    for path in (path for path in workspace.folders() if path.suffix == PARTIAL):
+        try:
+            workspace.lock(path.stem).acquire(blocking=False).lock.release()
+        except TimeoutError:
+            raise CaiaError(
+                f"Another command is building {path.parent.name} in {workspace.root}. Clean when it has finished."
+            ) from None
+
+
 def remove(workspace: Workspace, entry: Entry) -> bool:
     """Delete an artifact, unless another command is building it."""
     try:
         with workspace.lock(entry.key).acquire(blocking=False):
             shutil.rmtree(entry.path)
-    except TimeoutError:
+    except (TimeoutError, FileNotFoundError):
         return False
     return True

@@ -63,7 +63,7 @@ def _bring(item: Item, password: str, advance: Callable[[int], object]) -> None:
     elif is_in_place(item.target, item.remote.matches):  # it may have come while this copy was on its way
         item.aside.unlink()
     else:
-        item.aside.rename(item.target)
+        item.aside.replace(item.target)
 
 
 def download(items: list[Item], password: str) -> None:

@@ -1,11 +1,15 @@
 """A file as its host describes it."""
 
 import hashlib
+import re
 from pathlib import Path, PureWindowsPath
 from typing import Literal
 
 from pydantic import Field
 from pydantic.dataclasses import dataclass
+
+# On Windows these name a device, or a stream inside another file.
+DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d) *(\..*)?|.*:.*", re.IGNORECASE | re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Remote:
 def escapes(name: str) -> bool:
     """Whether a name from a listing or an archive would leave its folder, on any system."""
     path = PureWindowsPath(name)
-    return bool(path.anchor) or ".." in path.parts
+    return bool(path.anchor) or any(part == ".." or DEVICE.fullmatch(part) for part in path.parts)
 
 
 def is_leftover(name: str) -> bool:

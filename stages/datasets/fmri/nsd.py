@@ -14,7 +14,7 @@ from stages.datasets.fmri.pixels import PictureArray
 from stages.datasets.fmri.study import Part, Study, check_size
 from stages.errors import CaiaError
 from stages.parallel import progress, threaded
-from stages.workspace.files import write_atomically
+from stages.workspace.checksums import keep, kept
 
 
 def _trials_per_scan(scans: list[Path], mask: np.ndarray, trials: int) -> int:
@@ -36,11 +36,11 @@ def _trials_per_scan(scans: list[Path], mask: np.ndarray, trials: int) -> int:
 
 def _kept_betas(path: Path, mask: np.ndarray, scratch: Path) -> np.ndarray:
     """A killed command then unpacks no scan twice."""
-    kept = scratch / f"{path.name}.npy"
-    if kept.exists():
-        return np.load(kept)
+    note = scratch / f"{path.name}.betas"
+    if earlier := kept(note):
+        return np.load(io.BytesIO(earlier))
     np.save(content := io.BytesIO(), betas := read_betas(path, mask))
-    write_atomically(kept, content.getvalue())
+    keep(note, content.getvalue())
     return betas
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import xxhash
 from PIL import Image
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load, save
 
 from stages.errors import CaiaError
 from stages.parallel import progress, threaded
@@ -14,7 +14,7 @@ from stages.reconstruct.metrics.correlation import correlations, two_way
 from stages.reconstruct.metrics.networks import weights_of
 from stages.reconstruct.metrics.pixels import Compared, at_size, resized_bytes
 from stages.reconstruct.metrics.protocols import METRICS, NETWORK_SIZES
-from stages.workspace.files import write_atomically
+from stages.workspace.checksums import keep, kept
 
 MOST_PAIRS = 5000  # identification compares all with all, in memory
 LARGEST_OWN_SIZE = 512
@@ -87,14 +87,13 @@ class Judge:
         with progress(f"{network}, {name}", len(pictures), "picture") as bar:
             for start in range(0, len(pictures), BATCH):
                 batch = pictures[start : start + BATCH]
-                kept = self._scratch and self._scratch / f"{network}-{name}-{start}.safetensors"
-                if kept and kept.exists():
-                    block = load_file(kept)
+                note = self._scratch and self._scratch / f"{network}-{name}-{start}.safetensors"
+                if note and (earlier := kept(note)):
+                    block = load(earlier)
                 else:
                     block = tower(np.stack([at_size(each, size, self._protocol, for_network=True) for each in batch]))
-                    if kept:
-                        kept.parent.mkdir(exist_ok=True)
-                        write_atomically(kept, save(block))
+                    if note:
+                        keep(note, save(block))
                 for metric, rows in block.items():
                     if not start:
                         found[metric] = np.empty((len(pictures), rows.shape[1]), np.float32)

@@ -29,7 +29,6 @@ CAUTIONS = {
 
 
 def write_study(job: Job, study: Study, settings: PrepareSettings) -> dict[str, Any]:
-    (job.out / SCRATCH).mkdir(exist_ok=True)
     parts, remarks = split_rows(study.parts, settings)
     columns, dropped = choose_columns(parts["train"].responses, study.scale)
     write_arrays(job.out, kept=columns.kept, train_mean=columns.mean)
@@ -75,6 +74,5 @@ def build_prepared(
     elif layout == "algonauts":
         study = read_algonauts(files, int(subject.removeprefix("sub-")))
     else:
-        (job.out / SCRATCH).mkdir(exist_ok=True)
         study = read_raw(files, int(subject.removeprefix("sub-")), job.out / SCRATCH)
     return write_study(job, study, settings)

@@ -9,10 +9,9 @@ from PIL import Image
 from stages.datasets.fmri.study import Part
 from stages.parallel import progress, threaded
 from stages.reconstruct.prepare.artifact import FULL, LARGE, MEDIUM, SMALL
-from stages.workspace.arrays import Layout, create_array, open_array
-from stages.workspace.files import read_json, write_json
+from stages.workspace.arrays import Layout
+from stages.workspace.blocks import Blocks
 from stages.workspace.rows import BLOCK
-from stages.workspace.store import SCRATCH
 
 
 def _digest(picture: np.ndarray) -> str:
@@ -39,16 +38,13 @@ def _sizes(split: str, height: int, width: int) -> dict[str, tuple[int, int]]:
 
 def write_pictures(out: Path, split: str, part: Part) -> np.ndarray:
     """The digest of each row's picture. Each block's digests are noted once it is stored, so a rerun skips it."""
-    numbers, notes = part.numbers.tolist(), out / SCRATCH
+    numbers = part.numbers.tolist()
     sizes = _sizes(split, *part.picture(numbers[0]).shape[:2])
-    if not any(notes.glob(f"{split}-*.json")):
-        for name, size in sizes.items():
-            create_array(out, name, len(numbers), Layout((*size, 3), "u1"), BLOCK)
-    arrays = {name: open_array(out, name, writable=True) for name in sizes}
+    blocks = Blocks(out, len(numbers), {name: Layout((*size, 3), "u1") for name, size in sizes.items()}, BLOCK)
 
     def write(start: int) -> list[str]:
-        if (done := notes / f"{split}-{start}.json").exists():
-            return read_json(done)
+        if note := blocks.stored(start):
+            return note["digests"]
         block, digests = numbers[start : start + BLOCK], []
         copies = {name: np.empty((len(block), *size, 3), np.uint8) for name, size in sizes.items()}
         for row, picture in enumerate(map(part.picture, block)):
@@ -56,9 +52,7 @@ def write_pictures(out: Path, split: str, part: Part) -> np.ndarray:
             image = Image.fromarray(picture)
             for name, (height, width) in sizes.items():
                 copies[name][row] = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
-        for name, array in arrays.items():
-            array[start : start + len(block)] = copies[name]
-        write_json(done, digests)
+        blocks.write(start, copies, digests=digests)
         return digests
 
     digests: list[str] = []

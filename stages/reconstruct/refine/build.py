@@ -14,10 +14,9 @@ from stages.reconstruct.refine.generators import GENERATORS
 from stages.reconstruct.refine.loading import Loader
 from stages.reconstruct.refine.settings import RefineSettings
 from stages.reconstruct.refine.sources import Parts
-from stages.workspace.arrays import Layout, create_array, open_array, write_arrays
+from stages.workspace.arrays import Layout, open_array, write_arrays
 from stages.workspace.artifact import Job
-from stages.workspace.files import read_json, write_json
-from stages.workspace.store import SCRATCH
+from stages.workspace.blocks import Blocks
 
 log = logging.getLogger("caia")
 
@@ -36,22 +35,21 @@ def build_refined(job: Job, settings: RefineSettings, locate: Callable[[], Parts
     generate = GENERATORS[settings.generator](settings, loader)
     log.info("refining %d pictures at %d pixels on %s", len(responses) * len(sets), generate.size, loader.device)
 
-    bookmark = job.out / SCRATCH / "done.json"
-    done = read_json(bookmark) if bookmark.exists() else 0
-    if not done:
-        write_arrays(job.out, image=read_ids(prepared, "test"))
-        for name in sets:
-            create_array(job.out, name, len(responses), Layout((generate.size, generate.size, 3), np.uint8, True), 1)
-        bookmark.parent.mkdir(exist_ok=True)
+    write_arrays(job.out, image=read_ids(prepared, "test"))
+    layout = Layout((generate.size, generate.size, 3), np.uint8, True)
+    blocks = Blocks(job.out, len(responses), dict.fromkeys(sets, layout), 1)
+    waiting = [row for row in range(len(responses)) if blocks.stored(row) is None]
     features = {kind: open_array(predicted.path, f"{kind}_features") for kind in regressors}
-    arrays = [(open_array(redrawn.path, name), open_array(job.out, name, writable=True)) for name in sets]
-    with progress("refining", len(responses), "picture", done) as bar:
-        for row in range(done, len(responses)):
+    drafts = {name: open_array(redrawn.path, name) for name in sets}
+    with progress("refining", len(responses), "picture", len(responses) - len(waiting)) as bar:
+        for row in waiting:
             guides = {kind: np.asarray(array[row]) for kind, array in features.items()}
             seed = seed_of(responses[row], settings.seed)
-            for first, refined in arrays:
-                refined[row] = generate(np.asarray(first[row]), guides["image"], guides.get("text"), seed)
-            write_json(bookmark, row + 1)
+            refined = {
+                name: generate(np.asarray(draft[row]), guides["image"], guides.get("text"), seed)[None]
+                for name, draft in drafts.items()
+            }
+            blocks.write(row, refined)
             bar.update()
     return {name: prepared.info[name] for name in ("dataset", "subject", "simulated")} | {
         "generator": settings.generator,
