@@ -51,7 +51,7 @@ class Objective(nn.Module):
         if self.uncertainty:
             codes = codes._replace(base=self.uncertainty.views_of(batch.trials, codes.base))
         cosines, lengths = decoder.compare(signals, decoder.gallery(codes), settings.protocol == "paired", pairs)
-        cosines = cosines.float() if batch.columns is None else cosines.index_select(1, batch.columns)
+        cosines = (cosines if batch.columns is None else cosines.index_select(1, batch.columns)).float()
         similarities = decoder.logit_scale() * cosines
         # With the image network frozen, the brain vector can keep its length, which acts as a temperature.
         logits = similarities if settings.normalise == "both" else similarities * lengths
