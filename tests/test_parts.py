@@ -7,6 +7,7 @@ import torch
 from stages.features.artifact import PictureRows
 from stages.model.ranks import Ranks
 from stages.preprocess.artifact import Epochs
+from stages.train import loop
 from stages.train.artifact import make_decoder
 from stages.train.data import code_pictures, split_for_validation
 from stages.train.fitting import fit, run
@@ -89,7 +90,8 @@ def rewired(seed, amount):
 
 
 @pytest.mark.parametrize("options", [{"multi_positive": True}, {"mixup": True}], ids=str)
-def test_batches_by_picture_learn_what_people_share(tmp_path, options):
+def test_batches_by_picture_learn_what_people_share(tmp_path, monkeypatch, options):
+    monkeypatch.setattr(loop, "has_native_bfloat16", lambda _: "mixup" in options)  # both formats, on any processor
     people = [rewired(seed, 0.3) for seed in range(4)]
     assert accuracy(trained(tmp_path, people[:3], loso=True, epochs=3, **options), people[3]) > 0.9
 
