@@ -1,19 +1,21 @@
 """Readers of data sets. Each turns its files into the same `Trials`."""
 
-from collections.abc import Callable
+import pkgutil
+from typing import TYPE_CHECKING
 
-from stages.datasets.bids import Bids
-from stages.datasets.custom import Custom
-from stages.datasets.settings import SourceSettings
-from stages.datasets.things_eeg import ThingsEeg
-from stages.datasets.things_eeg1 import ThingsEeg1
-from stages.datasets.things_meg import ThingsMeg
-from stages.datasets.trials import Source
+if TYPE_CHECKING:
+    from stages.datasets.settings import SourceSettings
+    from stages.datasets.trials import Source
 
-DATASETS: dict[str, Callable[[SourceSettings], Source]] = {
-    "things-eeg": ThingsEeg,
-    "things-meg": ThingsMeg,
-    "things-eeg1": ThingsEeg1,
-    "bids": Bids,
-    "custom": Custom,
+# Each is MODULE:CLASS in this package. They are named, because they import the settings that check these names.
+DATASETS = {
+    "things-eeg": "things_eeg:ThingsEeg",
+    "things-meg": "things_meg:ThingsMeg",
+    "things-eeg1": "things_eeg1:ThingsEeg1",
+    "bids": "bids:Bids",
+    "custom": "custom:Custom",
 }
+
+
+def open_source(settings: "SourceSettings") -> "Source":
+    return pkgutil.resolve_name(f"stages.datasets.{DATASETS[settings.dataset]}")(settings)

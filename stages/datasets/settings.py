@@ -16,10 +16,11 @@ from pydantic import (
     model_validator,
 )
 
+from stages.datasets import DATASETS
 from stages.datasets.channels import ChannelNames
 from stages.settings import Settings, Subjects, choose, one_of, phrases, words
 
-DATASET_NAMES = ("things-eeg", "things-meg", "things-eeg1", "bids", "custom")
+DATASET_NAMES = tuple(DATASETS)
 RELEASES = {"things-eeg": ("raw", "authors-17", "authors-63", "nice", "ubp"), "things-meg": ("authors", "atm", "ubp")}
 RELEASE_ALIASES = {"things-eeg": {"atm": "nice"}, "things-meg": {"fif": "authors"}}
 ROLES = ("image", "onset", "sample", "trial", "code", "concept", "split", "recording", "subject", "day", "run")

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from stages.datasets import DATASETS
+from stages.datasets import open_source
 from stages.datasets.folders import require_downloaded
 from stages.datasets.settings import followed
 from stages.datasets.trials import SPLITS, AbsentError, Continuous, Cut, Recording, Source, Trials
@@ -84,7 +84,7 @@ def _subject(source: Source, subject: str, settings: PreprocessSettings, opens: 
 
 
 def _recordings(settings: InspectionSettings, missing: list[str]) -> list[dict[str, Any]]:
-    source, present = DATASETS[settings.dataset](settings), []
+    source, present = open_source(settings), []
     loose = things_files(settings.folder) if settings.dataset in ("things-eeg", "things-meg") else []
     with suppress(AbsentError) if loose else _noted(missing):
         present = source.subjects

@@ -7,7 +7,7 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from stages.datasets import DATASETS
+from stages.datasets import open_source
 from stages.datasets.folders import require_downloaded
 from stages.datasets.settings import PLACES, SourceSettings
 from stages.datasets.simulate.mark import SIMULATED_MARK, simulated_files
@@ -44,7 +44,7 @@ class Sources:
     def __init__(self, workspace: Workspace, choices: Choices, settings: SourceSettings) -> None:
         self._workspace, self._settings = workspace, settings
         self._just_chosen = "preprocess" in choices.chosen_now
-        self.dataset: Source = DATASETS[settings.dataset](settings)
+        self.dataset: Source = open_source(settings)
         place = f"{settings.dataset} in {choices.portable(settings.folder)}"
         if choices.seen.source != place:
             choices.seen = Seen(source=place, weights=choices.seen.weights)
