@@ -9,12 +9,12 @@ from typing import Any
 from stages.datasets import open_source
 from stages.datasets.folders import require_downloaded
 from stages.datasets.settings import followed
+from stages.datasets.simulate.mark import is_simulated
 from stages.datasets.trials import SPLITS, AbsentError, Continuous, Cut, Recording, Source, Trials
 from stages.errors import CaiaError
 from stages.inspection.recognise import open_things_file, recognise, things_files
 from stages.inspection.settings import OPENED_SUBJECTS, InspectionSettings
 from stages.inspection.sidecars import describe_tables
-from stages.pipeline.sources import is_simulated
 from stages.preprocess.quality import cautions
 from stages.preprocess.screening import left_out, require_trials, screened
 from stages.preprocess.selection import pick_channels, shared_channels

@@ -1,7 +1,7 @@
 """Fingerprints of the user's files. Where those are gone, the last ones seen stand in."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 from stages.datasets import open_source
 from stages.datasets.folders import require_downloaded
 from stages.datasets.settings import PLACES, SourceSettings
-from stages.datasets.simulate.mark import SIMULATED_MARK, simulated_files
+from stages.datasets.simulate.mark import SIMULATED_MARK, is_simulated
 from stages.datasets.trials import AbsentError, Shown, Source
 from stages.errors import CaiaError, a_few
 from stages.features.backbones import CLIP_RN50, RN50, Backbone
@@ -22,22 +22,11 @@ from stages.workspace.store import Workspace
 
 log = logging.getLogger("caia")
 
-MARK_LEVELS = 5  # the simulator's mark lies at most this many folders above a recording
 PICTURE_NAMES = "picture names"
 SHOWN_VERSION = 1  # raise it when a reader would now find other pictures in the same files
 BACKBONE_VERSION = 1  # raise it when a backbone would now be described otherwise
 # These choose among the pictures that the trials name, and so do not change what they name.
 LABELLING = {"concepts", "skip_missing_images", "concept_by", "test_concepts", "split_seed", "fit"}
-
-
-def is_simulated(folder: Path, digest_of: Callable[[Path], str]) -> bool:
-    """Whether the simulator's mark is near, and real data have not since replaced every file that it wrote."""
-    for mark in (above / SIMULATED_MARK for above in [folder, *folder.parents][:MARK_LEVELS]):
-        if mark.exists():
-            written = {mark.parent / name: digest for name, digest in simulated_files(mark).items()}
-            if not written or any(path.is_file() and digest_of(path) == digest for path, digest in written.items()):
-                return True
-    return False
 
 
 class Sources:

@@ -8,13 +8,12 @@ from typing import Any
 
 from stages.datasets.catalogue import is_picture
 from stages.datasets.fmri.finding import Where, find
-from stages.datasets.simulate.mark import SIMULATED_MARK
+from stages.datasets.simulate.mark import SIMULATED_MARK, is_simulated
 from stages.datasets.trials import AbsentError
 from stages.errors import CaiaError
 from stages.pipeline.choices import Choices
 from stages.pipeline.lazy import build_with
 from stages.pipeline.plan import Plan
-from stages.pipeline.sources import is_simulated
 from stages.reconstruct.prepare.settings import DEFAULT_SOURCE, PrepareSettings
 from stages.workspace.artifact import Job, Step
 from stages.workspace.digests import digest_of_value
