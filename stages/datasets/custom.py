@@ -6,10 +6,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from itertools import takewhile
 from pathlib import Path
-from tokenize import TokenError
 from typing import NamedTuple
-
-import numpy as np
 
 from stages.datasets.catalogue import Catalogue, file_name, is_picture
 from stages.datasets.folders import walk
@@ -18,6 +15,7 @@ from stages.datasets.matching import code_key, is_lookup, match
 from stages.datasets.named import NamedSource, Run
 from stages.datasets.naming import Named, contradicts, day_numbers, name_recordings
 from stages.datasets.settings import SourceSettings
+from stages.datasets.stored import open_npy
 from stages.datasets.tables import SUFFIXES, Table, has_column, wanted_columns
 from stages.datasets.trials import Cut, Recording
 from stages.errors import CaiaError, a_few
@@ -37,8 +35,8 @@ def _label(cell: str) -> str:
 
 def _may_be_trials(array: Path) -> bool:
     try:
-        return np.lib.format.open_memmap(array, mode="r").ndim == 3
-    except (OSError, ValueError, EOFError, TokenError):
+        return open_npy(array).ndim == 3
+    except (OSError, CaiaError):
         return True  # opening it says what is wrong
 
 

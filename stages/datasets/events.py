@@ -1,16 +1,15 @@
 """Opens one recording, from a file or from memory, and finds its events."""
 
 from pathlib import Path
-from tokenize import TokenError
 from typing import TypeAlias
 
 import mne
-import numpy as np
 
 from stages.datasets.folders import require_downloaded
 from stages.datasets.matching import code_key, counted, match
 from stages.datasets.recordings import in_memory, open_recording
 from stages.datasets.settings import SourceSettings
+from stages.datasets.stored import open_npy
 from stages.datasets.tables import Table, wanted_columns
 from stages.datasets.things_meg import open_file
 from stages.datasets.things_releases import RecordingFile
@@ -25,8 +24,8 @@ def _is_pickled(path: Path) -> bool:
     """THINGS-EEG2 keeps pickled dictionaries in .npy files."""
     if path.suffix.lower() == ".npy":
         try:
-            np.lib.format.open_memmap(path, mode="r")
-        except (ValueError, EOFError, TokenError):
+            open_npy(path)
+        except CaiaError:
             return True
     return path.suffix.lower() in PICKLES
 

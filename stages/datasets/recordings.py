@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import mne
@@ -18,7 +17,7 @@ from stages.datasets.channels import NOT_BRAIN, channel_words, plain
 from stages.datasets.formats import format_of, parts_of
 from stages.datasets.matching import code_key
 from stages.datasets.settings import SourceSettings
-from stages.datasets.stored import StoredArray, read_epochs_of
+from stages.datasets.stored import StoredArray, open_npy, read_epochs_of
 from stages.datasets.trials import Continuous, Cut, Marker, Recording
 from stages.errors import CaiaError, a_few
 
@@ -203,10 +202,7 @@ def _cut(path: Path, epochs: mne.BaseEpochs, read: Any, settings: SourceSettings
 
 
 def _array(path: Path, settings: SourceSettings, day: int) -> Cut:
-    try:
-        array = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError, TokenError):
-        raise CaiaError(f"{path} is not a complete .npy array of numbers. Write it with numpy.save.") from None
+    array = open_npy(path)
     if array.ndim != 3 or array.dtype.kind not in "fiu" or min(array.shape[:2]) < 1 or array.shape[2] < 2:
         raise CaiaError(f"{path} holds {array.dtype} of shape {array.shape}. Save trials x channels x time as numbers.")
     count, rows, samples = array.shape

@@ -4,6 +4,7 @@ import math
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -11,6 +12,14 @@ import numpy as np
 from stages.errors import CaiaError
 
 MOST_IN_MEMORY = 1_200_000_000  # bytes
+
+
+def open_npy(path: Path) -> np.memmap:
+    """A plain array, mapped. A pickled one is refused."""
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, EOFError, TokenError):
+        raise CaiaError(f"{path} is not a complete .npy array of numbers. Write it with numpy.save.") from None
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 from scipy import special
 
+from stages.datasets.stored import open_npy
 from stages.errors import CaiaError
 from stages.model.ranks import Ranks
 from stages.workspace.arrays import read_array
@@ -35,16 +35,9 @@ class Scored:
 
     @classmethod
     def from_file(cls, path: Path) -> "Scored":
-        try:
-            scores = np.asarray(np.lib.format.open_memmap(path, mode="r"))
-        except (ValueError, EOFError, TokenError):
-            raise CaiaError(f"{path} is not a complete .npy array of numbers. Write it with numpy.save.") from None
-        if (
-            scores.dtype.kind not in "biuf"
-            or scores.ndim != 2
-            or not max(2, len(scores)) <= scores.shape[1]
-            or not len(scores)
-        ):
+        scores = np.asarray(open_npy(path))
+        is_matrix = scores.dtype.kind in "biuf" and scores.ndim == 2
+        if not is_matrix or not len(scores) or scores.shape[1] < max(2, len(scores)):
             raise CaiaError(
                 f"{path} holds {scores.dtype} of shape {scores.shape}. Save a matrix of numbers with a row per "
                 "query, a column per candidate, and the right answers on the diagonal."
