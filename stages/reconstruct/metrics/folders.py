@@ -3,16 +3,14 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
 
 from stages.datasets.catalogue import is_picture
 from stages.datasets.folders import walk
-from stages.datasets.pictures import FORMATS, load_picture
+from stages.datasets.pictures import open_picture
 from stages.errors import CaiaError, a_few
 from stages.parallel import progress, threaded
 from stages.reconstruct.metrics.measure import Judge, Values, require_few_enough
@@ -52,15 +50,7 @@ def pairs(pictures: Path, truth: Path) -> dict[str, tuple[Path, Path]]:
 
 
 def whole_picture(path: Path) -> np.ndarray:
-    """As `load_picture` reads it, but at its own size and shape."""
-    width = height = 1
-    with suppress(Exception), Image.open(path, formats=FORMATS) as stored:  # `load_picture` says what is wrong
-        width, height = stored.size if stored.width == stored.height else ImageOps.exif_transpose(stored).size
-    side = max(width, height)
-    if side > LONGEST_SIDE:
-        raise CaiaError(f"{path} is {width} x {height} pixels, and the limit is {LONGEST_SIDE} a side. Shrink it.")
-    top, left = round((side - height) / 2), round((side - width) / 2)
-    return np.ascontiguousarray(load_picture(path, side, "pad")[top : top + height, left : left + width])
+    return np.array(open_picture(path, LONGEST_SIDE))
 
 
 def _read(paths: list[Path]) -> list[np.ndarray]:
