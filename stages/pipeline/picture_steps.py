@@ -16,12 +16,15 @@ from stages.saliency.settings import SaliencySettings
 from stages.weights.published import Published
 from stages.workspace.artifact import Job, Step
 from stages.workspace.digests import digest_of_value
+from stages.workspace.store import Workspace
 
 
 class PictureSteps:
-    def __init__(self, sources: Sources, choices: Choices, viewers: Sequence[str], fit: str, device: str) -> None:
+    def __init__(
+        self, workspace: Workspace, sources: Sources, choices: Choices, viewers: Sequence[str], fit: str, device: str
+    ) -> None:
         self._sources, self._choices, self._viewers, self._fit, self._device = sources, choices, viewers, fit, device
-        self._workspace = sources._workspace
+        self._workspace = workspace
 
     @cached_property
     def pictures(self) -> Step:

@@ -93,7 +93,8 @@ class Plan:
 
     @cached_property
     def picture_steps(self) -> PictureSteps:
-        return PictureSteps(self.sources, self.choices, self._viewers, self.preprocess_settings.fit, self.device)
+        fit = self.preprocess_settings.fit
+        return PictureSteps(self.workspace, self.sources, self.choices, self._viewers, fit, self.device)
 
     @property
     def pictures(self) -> Step:

@@ -24,7 +24,7 @@ MOST_PICTURES = 200_000  # 16 KB of memory each
 class _Folder(Sources):
     def __init__(self, workspace: Workspace, choices: Choices, folder: Path, model: Model) -> None:
         super().__init__(workspace, choices, SourceSettings.checked({"dataset": "custom", "source": folder}))
-        self._folder = folder
+        self._folder, self._digests_of = folder, workspace.digests.of
         self._digests = {network_file(stage): digest for stage, digest in model.card.pictures.networks.items()}
 
     @cached_property
@@ -43,7 +43,7 @@ class _Folder(Sources):
         return self.files
 
     def pictures(self, subjects: Sequence[str]) -> dict[str, str]:
-        return self._workspace.digests.of(self.files)
+        return self._digests_of(self.files)
 
     def weights(self, path: Path, name: str, published: Published) -> str:
         """That of the file it was copied from, so that features made in training are found again."""
@@ -54,7 +54,7 @@ def gallery_rows(model: Model, folder: Path, workspace: Workspace, device: str) 
     """Each picture's path inside the folder, and its cached features. The current choices stay as they are."""
     wanted, choices = model.card.pictures, Choices(workspace, use_config=False)
     sources = _Folder(workspace, choices, folder.expanduser().resolve(), model)
-    steps = PictureSteps(sources, choices, [], wanted.fit, device)
+    steps = PictureSteps(workspace, sources, choices, [], wanted.fit, device)
     weights = {stage: {"weights": model.folder.resolve() / network_file(stage)} for stage in wanted.networks}
     saliency = SaliencySettings.checked((wanted.saliency or {}) | weights.get("saliency", {}))
     if wanted.features is None:
