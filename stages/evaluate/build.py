@@ -8,6 +8,7 @@ import numpy as np
 from stages.errors import CaiaError
 from stages.evaluate.repetitions import group_means
 from stages.evaluate.scorer import Scorer, is_costly
+from stages.features.artifact import stored_pictures
 from stages.model.ranks import Ranks
 from stages.preprocess.artifact import epochs_among, read_epochs
 from stages.workspace.arrays import read_array, write_arrays
@@ -19,7 +20,7 @@ MOST_GROUPS = 20  # more would steady the figure little, at the cost of a whole 
 
 def _method(model: Artifact, inputs: Mapping[str, Artifact]) -> str:
     """The same for runs that differ only in subject and seed."""
-    recipe = (inputs.get("features") or inputs["saliency"]).info["recipe"]
+    recipe = stored_pictures(inputs).info["recipe"]
     settings = (model.manifest.settings, inputs["test"].manifest.settings, recipe)
     incidental = ("seed", "bad_channels", "precision")
     return digest_of_value([{name: each[name] for name in each if name not in incidental} for each in settings])[:8]

@@ -51,9 +51,14 @@ def _refuse_leaking_gains(features: Artifact, rows: PictureRows, model_inputs: M
             )
 
 
+def stored_pictures(model_inputs: Mapping[str, Artifact]) -> Artifact:
+    """A model's features, or for a pixel model its blur pairs."""
+    return model_inputs.get("features") or model_inputs["saliency"]
+
+
 def picture_rows(model_inputs: Mapping[str, Artifact]) -> PictureRows:
     """Refuses features that the model's test data have shaped."""
-    stored = model_inputs.get("features") or model_inputs["saliency"]
+    stored = stored_pictures(model_inputs)
     rows = PictureRows(stored, model_inputs["pictures"])
     if "gains_from" in stored.info:
         _refuse_leaking_gains(stored, rows, model_inputs)

@@ -7,6 +7,7 @@ from typing import Any
 from stages.errors import CaiaError, a_few, suggest
 from stages.evaluate.results import Scored
 from stages.evaluate.scorer import is_costly
+from stages.features.artifact import stored_pictures
 from stages.pipeline.afterwards import thumbnails_step
 from stages.pipeline.auditing import Audit
 from stages.pipeline.choices import Choices
@@ -33,7 +34,7 @@ def _saliency(workspace: Workspace, inputs: Mapping[str, Artifact]) -> Artifact:
 
 def _run(workspace: Workspace, choices: Choices, model: Artifact, models: int) -> Run:
     inputs, scored = inputs_of(workspace, model), Scored.from_artifact(workspace.ensure(scores_step(workspace, model)))
-    recipe = (inputs.get("features") or inputs["saliency"]).info["recipe"]
+    recipe = stored_pictures(inputs).info["recipe"]
 
     def removal() -> Step:
         if is_costly(model):
