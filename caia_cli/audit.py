@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
+from caia_cli.hints import note_next, same_models
+from caia_cli.mistakes import chosen_models
 from caia_cli.options import (
     DEFAULT_WORKSPACE,
     Json,
@@ -11,9 +13,8 @@ from caia_cli.options import (
     SubjectFilter,
     WorkspaceOption,
     opened,
-    subjects_in,
 )
-from caia_cli.output import as_json, table
+from caia_cli.output import as_json, table, with_bar
 from stages.audit.verdict import FAILED, NOT_RUN, PASSED
 from stages.errors import CaiaError
 from stages.report.wording import marked, warnings_on
@@ -35,19 +36,22 @@ def audit(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
-    """Check that trained models earned their scores. Exits with 1 if a check fails. Never trains.
+    """Check that trained models earned their scores.
+
+    It exits with 1 if a check fails, and never trains.
 
     Example: caia audit --subject 3
     """
-    from stages.pipeline.runs import find_models
-
     if pictures is not None and pictures < 2:
         raise CaiaError(f"pictures cannot be '{pictures}': give 2 or more.")
     with opened(folder) as (workspace, choices):
-        models = find_models(workspace, choices, run or [], subjects_in(subject))
+        models = chosen_models(workspace, choices, run, subject)
         from stages.pipeline.auditing import Audit  # imports torch
 
-        results = [Audit(workspace, choices, model, len(models)).run(pictures) for model in models]
+        results = [
+            Audit(workspace, choices, model, len(models)).run(pictures)
+            for model in with_bar("auditing", models, "model")
+        ]
     states = Counter(check["state"] for result in results for check in result["checks"])
     if json:
         counts = {state.replace(" ", "_"): states[state] for state in (PASSED, FAILED, NOT_RUN)}
@@ -57,3 +61,4 @@ def audit(
         typer.echo("\n\n".join([*map(_report, results), f"{total}."]))
     if states[FAILED]:
         raise typer.Exit(1)
+    note_next("report", *same_models(run, subject), workspace=folder)

@@ -2,12 +2,14 @@ from typing import Annotated
 
 import typer
 
+from caia_cli.hints import note_again, note_next
 from caia_cli.options import DEFAULT_WORKSPACE, Json, WorkspaceOption, opened
-from caia_cli.output import as_json, note, size
+from caia_cli.output import as_json, note, size, with_bar
 from caia_cli.status import entry_table, listed
 
 
 def clean(
+    ctx: typer.Context,
     yes: Annotated[bool, typer.Option("--yes", help="Delete. Without this, only list.")] = False,
     models: Annotated[bool, typer.Option("--models", help="Take trained models too.")] = False,
     orphans: Annotated[
@@ -17,7 +19,7 @@ def clean(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
-    """List the artifacts that are no longer needed, and with --yes delete them.
+    """List what is no longer needed, and with --yes delete it.
 
     Trained models stay, with the inputs that scoring them needs, unless you give --models. So does whatever
     cannot be rebuilt because its source files are gone, unless you give --orphans.
@@ -33,7 +35,9 @@ def clean(
             require_idle(workspace)
         if not json:
             typer.echo(entry_table(entries) if entries else "Nothing to clean.")
-        deleted = [entry for entry in entries if yes and remove(workspace, entry)]
+        deleted = (
+            [entry for entry in with_bar("deleting", entries, "artifact") if remove(workspace, entry)] if yes else []
+        )
         if deleted:
             workspace.digests.forget_deleted()
     freed = sum(entry.bytes for entry in deleted)
@@ -51,3 +55,6 @@ def clean(
         typer.echo(f"Deleted {len(deleted)} of {len(entries)}, which freed {size(freed)}.")
     if entries and not yes:
         note("Nothing was deleted. Add --yes to delete these.")
+        note_again(ctx, add=["--yes"])
+    else:
+        note_next("status", workspace=folder)

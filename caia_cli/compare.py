@@ -4,10 +4,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from caia_cli.hints import note_next
 from caia_cli.options import DEFAULT_WORKSPACE, Json, SubjectFilter, WorkspaceOption, opened, subjects_in, whole_numbers
 from caia_cli.output import as_json, table
-from caia_cli.scoreboard import PAIRED
 from stages.errors import CaiaError, a_few, suggest
+from stages.report.wording import PAIRED
 from stages.settings import words
 
 if TYPE_CHECKING:
@@ -76,7 +77,9 @@ def _report(found: Mapping[str, Any]) -> str:
 
 
 def compare(
-    results: Annotated[list[Path] | None, typer.Argument(metavar="[RESULTS.json]...", help="From caia sweep.")] = None,
+    results: Annotated[
+        list[Path] | None, typer.Argument(metavar="[FILE.json]...", help="Results that caia sweep wrote.")
+    ] = None,
     row: Annotated[
         list[str] | None, typer.Option(metavar="NAME...", help="Rows to compare, the baseline first. By default all.")
     ] = None,
@@ -89,7 +92,7 @@ def compare(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
-    """Test whether methods differ, pairing their scores subject by subject.
+    """Test whether methods differ, subject by subject.
 
     Example: caia compare caia-workspace/exports/sweeps/presets.json --row ridge default
     """
@@ -112,3 +115,4 @@ def compare(
         methods.append(Method(name, [each for each in runs if not subjects or each.subject in subjects]))
     found = differences.compare(methods, ks, all_pairs)
     typer.echo(as_json(found) if json else _report(found))
+    note_next("export-model --run KEY", workspace=folder)

@@ -1,5 +1,4 @@
 import io
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -18,8 +17,10 @@ from caia_cli.decoding import (
     take_event_options,
     with_event_options,
 )
-from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, WorkspaceOption, options_from
-from caia_cli.output import as_json, note, table, write_csv, write_file
+from caia_cli.hints import note_next
+from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, WorkspaceOption
+from caia_cli.output import as_json, table, write_csv, write_file
+from caia_cli.settings_options import options_from
 from stages.settings import REPETITIONS, Repetitions, Settings
 
 UNCALIBRATED = "~ Validation had fewer repetitions or pictures, so this confidence is from the nearest that it had."
@@ -86,4 +87,4 @@ def decode(
         typer.echo(table([_shown(event) for event in events]))
         if not all(event.get("calibrated", True) for event in events):
             typer.echo(f"\n{UNCALIBRATED}")
-    note(f"next: {shlex.join(['caia', 'live', str(model), '--gallery', str(gallery)])}")
+    note_next("live", model, "--gallery", gallery, workspace=folder)

@@ -1,4 +1,3 @@
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -6,6 +5,7 @@ import typer
 
 from caia_cli.evaluate import DEFAULT_TOPK
 from caia_cli.export_bands import band_table, export
+from caia_cli.hints import note_next
 from caia_cli.options import Device, DeviceName, Json, opened
 from caia_cli.output import as_json, note
 from caia_cli.report import written
@@ -22,7 +22,9 @@ def demo(
     device: Device = DeviceName.auto,
     json: Json = False,
 ) -> None:
-    """Run every stage on one simulated subject, and write its report. Your own workspace is not touched.
+    """Run every stage on a simulated subject, up to its report.
+
+    It downloads the CLIP weights (408 MB) once. Your own workspace is not touched.
 
     Example: caia demo
     """
@@ -43,4 +45,5 @@ def demo(
     summary |= {"bands": bands["bands"], "report": written(page, home / "report.html")["path"]}
     scores = scoreboard(summary["results"], summary["mean"], DEFAULT_TOPK)
     typer.echo(as_json(summary) if json else f"{scores}\n\n{band_table(bands)}")
-    note(f"next: open {summary['report']} in a browser, or run caia status --workspace {shlex.quote(str(folder))}")
+    note(f"open {summary['report']} in a browser")
+    note_next("export-model", workspace=folder)

@@ -1,14 +1,14 @@
 import os
-import shlex
 import sys
 from itertools import groupby
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from caia_cli.options import Json, options_from
+from caia_cli.hints import command_line, note_next
+from caia_cli.options import Json, NoWorkspace, dataset_argument
 from caia_cli.output import as_json, note, size, table
+from caia_cli.settings_options import options_from
 from stages.datasets.download.catalog import CATALOG
 from stages.datasets.download.settings import DownloadSettings
 from stages.errors import CaiaError
@@ -21,7 +21,7 @@ PASSWORD_VARIABLE = "CAIA_THINGS_PASSWORD"
 
 @options_from(DownloadSettings)
 def download(
-    dataset: Annotated[str, typer.Argument(metavar="DATASET", help=", ".join(CATALOG))],
+    dataset: Annotated[str, dataset_argument(CATALOG)],
     options: dict[str, Any],
     mirror: Annotated[
         str | None,
@@ -30,9 +30,9 @@ def download(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the sizes and terms.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Fetch every subject without asking.")] = False,
     json: Json = False,
-    _workspace: Annotated[Path | None, typer.Option("--workspace", hidden=True)] = None,
+    workspace: NoWorkspace = None,
 ) -> None:
-    """Fetch a data set's recordings and pictures, check them and unpack them.
+    """Fetch, check and unpack a public data set.
 
     Run it again to resume. The password of the THINGS pictures is asked for, or read from CAIA_THINGS_PASSWORD.
 
@@ -53,7 +53,7 @@ def download(
             _confirm_all_subjects(missing)
         build.download(wanted, _password(wanted))
 
-    then = _next_command(settings, dry_run)
+    then = _next_words(settings, dry_run)
     if json:
         summary = {
             "dataset": settings.dataset,
@@ -66,12 +66,12 @@ def download(
             "downloaded_bytes": 0 if dry_run else missing,
             "files": [_described(item, dry_run) for item in items],
             "terms": [{"page": page, "terms": text} for page, text in terms.items()],
-            "next": then,
+            "next": command_line(*then, workspace=workspace),
         }
         typer.echo(as_json(summary))
     elif not dry_run:
         typer.echo(f"Downloaded {size(missing)}. All is in place." if wanted else "Up to date: nothing to download.")
-    note(f"next: {then}")
+    note_next(*then, workspace=workspace)
 
 
 def _overview(settings: DownloadSettings, items: list["Item"], terms: dict[str, str]) -> str:
@@ -114,9 +114,9 @@ def _password(wanted: list["Item"]) -> str:
     return str(typer.prompt("Password", hide_input=True, err=True))
 
 
-def _next_command(settings: DownloadSettings, dry_run: bool) -> str:
+def _next_words(settings: DownloadSettings, dry_run: bool) -> list[str]:
     if settings.dataset == "alljoined" and not dry_run:
-        return "caia preprocess --help"  # it has no reader of its own
+        return ["preprocess", "--help"]  # it has no reader of its own
     given: dict[str, list[Any]] = {
         "subject": [name.removeprefix("sub-") for name in settings.subject],
         "release": [settings.release_name] if len(CATALOG[settings.dataset]) > 1 else [],
@@ -125,8 +125,8 @@ def _next_command(settings: DownloadSettings, dry_run: bool) -> str:
         "only": [settings.only] if dry_run else [],
         "mirror": [settings.mirror] if dry_run else [],
     }
-    command = ["caia", "download" if dry_run else "preprocess", settings.dataset]
+    command = ["download" if dry_run else "preprocess", settings.dataset]
     for option, values in given.items():
         if any(values):
             command += [f"--{option}", *map(str, values)]
-    return shlex.join(command)
+    return command

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from caia_cli.hints import note_next, same_models
+from caia_cli.mistakes import chosen_models
 from caia_cli.options import (
     DEFAULT_WORKSPACE,
     Json,
@@ -11,10 +13,9 @@ from caia_cli.options import (
     SubjectFilter,
     WorkspaceOption,
     opened,
-    subjects_in,
     whole_numbers,
 )
-from caia_cli.output import as_json, note, write_csv
+from caia_cli.output import as_json, with_bar, write_csv
 from caia_cli.scoreboard import further_tables, scoreboard
 from stages.errors import CaiaError
 
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from stages.workspace.artifact import Artifact
 
 DEFAULT_TOPK = (1, 5)
-NEXT = "next: caia audit, or for a model with bands, caia export-bands"
 OWN_CSV = {"by_repetitions": "repetitions", "confusions": "confusions"}
 
 
@@ -92,14 +92,15 @@ def evaluate(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
-    """Score trained models on the test pictures. Never trains.
+    """Score trained models on the test pictures.
+
+    It never trains.
 
     Example: caia eval --topk 1 5 --csv scores.csv
     """
     from stages.evaluate.results import Scored
     from stages.pipeline.afterwards import repetitions_step
     from stages.pipeline.plan import scores_step
-    from stages.pipeline.runs import find_models
     from stages.preprocess.artifact import read_labels
 
     ks, ns = whole_numbers(topk, "topk") if topk else DEFAULT_TOPK, whole_numbers(ways, "ways") if ways else None
@@ -111,10 +112,13 @@ def evaluate(
         concepts = [scored[0].candidates] if confusions else []
     else:
         with opened(folder) as (workspace, choices):
-            models = find_models(workspace, choices, run or [], subjects_in(subject))
+            models = chosen_models(workspace, choices, run, subject, "eval")
             steps = [repetitions_step(workspace, choices, model, counts) for model in models if repetitions]
-            scored = [Scored.from_artifact(workspace.ensure(scores_step(workspace, model))) for model in models]
-            curves = [workspace.ensure(step) for step in steps]
+            scored = [
+                Scored.from_artifact(workspace.ensure(scores_step(workspace, model)))
+                for model in with_bar("scoring", models, "model")
+            ]
+            curves = [workspace.ensure(step) for step in with_bar("repetitions", steps, "model")]
             tests = [workspace.get(model.manifest.inputs["test"]) for model in models if confusions]
             concepts = [read_labels(test, "test")[1].tolist() for test in tests]
     summary = summarised(scored, ks, ns, curves, concepts)
@@ -124,5 +128,4 @@ def evaluate(
         write_csv(ranks, [row for each in scored for row in each.per_query()])
     shown = summary["results"], summary["mean"], ks
     typer.echo(as_json(summary) if json else scoreboard(*shown, further_tables(*shown)))
-    if not scores:
-        note(NEXT)
+    note_next("eval" if scores else "report", *same_models(run, subject), workspace=folder)

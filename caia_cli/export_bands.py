@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from caia_cli.hints import note_next, same_models
+from caia_cli.mistakes import chosen_models
 from caia_cli.options import (
     DEFAULT_WORKSPACE,
     Json,
@@ -11,9 +13,8 @@ from caia_cli.options import (
     SubjectFilter,
     WorkspaceOption,
     opened,
-    subjects_in,
 )
-from caia_cli.output import as_json, table, write_csv, write_file
+from caia_cli.output import as_json, table, with_bar, write_csv, write_file
 
 if TYPE_CHECKING:
     from stages.workspace.artifact import Artifact
@@ -61,16 +62,15 @@ def export_bands(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
-    """Give each frequency band's weight, measured response and information.
+    """Give each frequency band's weight, response and information.
 
     Example: caia export-bands --out bands
     """
     from stages.pipeline.plan import bands_step
-    from stages.pipeline.runs import find_models
 
     with opened(folder) as (workspace, choices):
-        models = find_models(workspace, choices, run or [], subjects_in(subject))
-        summary = export(
-            [workspace.ensure(bands_step(workspace, model)) for model in models], out or folder / "exports"
-        )
+        models = chosen_models(workspace, choices, run, subject)
+        made = [workspace.ensure(bands_step(workspace, model)) for model in with_bar("bands", models, "model")]
+    summary = export(made, out or folder / "exports")
     typer.echo(as_json(summary) if json else band_table(summary))
+    note_next("report", *same_models(run, subject), workspace=folder)

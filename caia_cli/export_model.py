@@ -1,9 +1,10 @@
-import shlex
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from caia_cli.hints import note_next
+from caia_cli.mistakes import chosen_models
 from caia_cli.options import (
     DEFAULT_WORKSPACE,
     Json,
@@ -11,10 +12,10 @@ from caia_cli.options import (
     SubjectFilter,
     WorkspaceOption,
     opened,
-    subjects_in,
     whole_numbers,
 )
-from caia_cli.output import as_json, note, size, table, window
+from caia_cli.output import as_json, size, table, with_bar
+from stages.report.wording import window
 
 
 def export_model(
@@ -29,18 +30,19 @@ def export_model(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
-    """Write a model that decodes new recordings on any machine, with a calibrated confidence.
+    """Write a model that decodes new recordings on any machine.
+
+    Its confidence is calibrated on held-out training pictures.
 
     Example: caia export-model --subject 3 --out caia-model
     """
-    from stages.pipeline.runs import find_models
     from stages.portable.export import export_model as export
 
     chosen_day, listed, rows = whole_numbers([day], "day")[0] if day else None, [], []
     with opened(folder) as (workspace, choices):
-        models = find_models(workspace, choices, run or [], subjects_in(subject))
+        models = chosen_models(workspace, choices, run, subject, "decode --responses FILE")
         subjects = [model.info["subject"] for model in models]
-        for model, name in zip(models, subjects, strict=True):
+        for model, name in zip(with_bar("exporting", models, "model"), subjects, strict=True):
             path = out if len(models) == 1 else out / (name if subjects.count(name) == 1 else f"{name}-{model.key[:8]}")
             card = export(workspace, choices, model, chosen_day, path)
             signal, calibration = card.signal, card.calibration
@@ -57,4 +59,4 @@ def export_model(
                 }
             )
     typer.echo(as_json({"models": listed}) if json else table(rows))
-    note(f"next: caia decode {shlex.quote(listed[0]['path'])} RECORDING --gallery FOLDER")
+    note_next("decode", listed[0]["path"], "RECORDING", "--gallery", "FOLDER", workspace=folder)

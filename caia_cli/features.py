@@ -1,16 +1,17 @@
 from typing import Any
 
+from caia_cli.mistakes import require_recordings
 from caia_cli.options import (
     DEFAULT_WORKSPACE,
     Device,
     DeviceName,
     Json,
+    Scheduler,
     WorkspaceOption,
     opened,
-    options_from,
 )
 from caia_cli.output import note_choices, show_artifacts
-from caia_cli.sweep import Scheduler
+from caia_cli.settings_options import options_from
 from stages.features.settings import FeatureSettings
 
 
@@ -22,7 +23,7 @@ def features(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
-    """Run a frozen image network once on every copy of each picture, for all subjects to share.
+    """Run a frozen image network on each picture, for all subjects.
 
     Example: caia features --layer stage3
     """
@@ -31,6 +32,7 @@ def features(
     with opened(folder) as (workspace, choices):
         choices.choose("features", options)
         plan = Plan(workspace, choices, device.value)
+        require_recordings(plan)
         step = plan.features
         if step.inputs:
             note_choices(saliency=plan.saliency_settings)
@@ -46,4 +48,4 @@ def features(
         }
         if "gains" in columns:
             columns["gains"] = " ".join(f"{gain:.2f}" for gain in columns["gains"])
-        show_artifacts(workspace, [(made, columns)], json, "caia train")
+        show_artifacts(workspace, [(made, columns)], json, "train")

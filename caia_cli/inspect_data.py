@@ -1,15 +1,17 @@
-import shlex
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from caia_cli.options import Json, NoWorkspace, options_from
-from caia_cli.output import as_json, note, table, window
+from caia_cli.hints import note_next
+from caia_cli.options import Json, NoWorkspace
+from caia_cli.output import as_json, note, table
+from caia_cli.settings_options import options_from
 from stages.datasets.settings import DATASET_NAMES
 from stages.errors import a_few
 from stages.inspection.settings import InspectionSettings
+from stages.report.wording import window
 
 LISTED_CHANNELS, LISTED_EVENTS = 70, 8
 
@@ -73,14 +75,20 @@ def inspect(
     path: Annotated[Path, typer.Argument(metavar="PATH", help="A data set's folder, or one file.")],
     options: dict[str, Any],
     dataset: Annotated[
-        str | None, typer.Option("--dataset", metavar="NAME", help=f"Read it as one of {', '.join(DATASET_NAMES)}.")
+        str | None,
+        typer.Option(
+            "--dataset",
+            metavar="NAME",
+            help=f"Read it as one of {', '.join(DATASET_NAMES)}.",
+            autocompletion=lambda: DATASET_NAMES,
+        ),
     ] = None,
     json: Json = False,
-    _workspace: NoWorkspace = None,
+    workspace: NoWorkspace = None,
 ) -> None:
-    """Say what a folder or file holds and what is missing, in seconds.
+    """Say what a folder or file holds, and what is missing.
 
-    It takes the options of preprocess, and reads headers and tables only.
+    It takes the options of preprocess, and reads headers and tables only. For fMRI, use 'caia reconstruct prepare'.
 
     Example: caia inspect data/things-eeg
     """
@@ -88,9 +96,12 @@ def inspect(
 
     found = describe(path, options | {"dataset": dataset})
     typer.echo(as_json(found) if json else "\n".join(_lines(found)))
+    words = []
+    for name, value in options.items():
+        flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
+        words += [flag, *([] if isinstance(value, bool) else value if isinstance(value, list) else [value])]
     if found["ready"]:
-        words = ["caia", "preprocess", found["dataset"], "--source", str(path)]
-        for name, value in options.items():
-            flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
-            words += [flag, *([] if isinstance(value, bool) else value if isinstance(value, list) else [value])]
-        note(f"next: {shlex.join(words)}")
+        note_next("preprocess", found["dataset"], "--source", path, *words, workspace=workspace)
+    else:
+        note("supply what is missing, then look again")
+        note_next("inspect", path, *(["--dataset", dataset] if dataset else []), *words, workspace=workspace)

@@ -7,8 +7,10 @@ from typing import Annotated, Any
 import typer
 
 from caia_cli.decoding import BadChannels, Gallery, ModelArgument, Recalibrate, load_decoder
-from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, WorkspaceOption, options_from
+from caia_cli.hints import note_next
+from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, WorkspaceOption
 from caia_cli.output import note
+from caia_cli.settings_options import options_from
 from stages.live.settings import LiveSettings
 
 
@@ -23,7 +25,9 @@ def live(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Annotated[bool, typer.Option("--json", help="Print JSON lines, as when the output is no terminal.")] = False,
 ) -> None:
-    """Rank a folder of pictures for each marker of Lab Streaming Layer streams, as they come.
+    """Rank those pictures live, from Lab Streaming Layer streams.
+
+    Each marker gets a ranking as its samples come. Without a headset, run 'caia replay' in a second terminal.
 
     Example: caia live caia-model --gallery pictures > rankings.jsonl
     """
@@ -55,4 +59,4 @@ def live(
                     break
     gc.unfreeze()
     note(f"{counts['ranking']:,} events ranked, {counts['skipped']:,} skipped")
-    note("next: caia decode, for a recording of the session")
+    note_next("decode", model, "RECORDING", "--gallery", gallery, workspace=folder)

@@ -1,4 +1,3 @@
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -27,43 +26,42 @@ from caia_cli import (
     sweep,
     train,
 )
-from caia_cli.parsing import Command, Group
+from caia_cli.help_pages import Sections, app_of
 
-COMMANDS: dict[str, Callable[..., None]] = {
-    "demo": demo.demo,
-    "simulate": simulate.simulate,
-    "download": download.download,
-    "inspect": inspect_data.inspect,
-    "preprocess": preprocess.preprocess,
-    "saliency": saliency.saliency,
-    "features": features.features,
-    "train": train.train,
-    "eval": evaluate.evaluate,
-    "audit": audit.audit,
-    "export-bands": export_bands.export_bands,
-    "report": report.report,
-    "export-model": export_model.export_model,
-    "decode": decode.decode,
-    "live": live.live,
-    "replay": replay.replay,
-    "run": run.run,
-    "sweep": sweep.sweep,
-    "compare": compare.compare,
-    "status": status.status,
-    "clean": clean.clean,
+ABOUT = """Tell which picture a person saw from their EEG or MEG, or redraw it from fMRI.
+
+Start with the demo. With real data the path is download, preprocess, saliency, train, eval, report. Each command ends
+by naming the next, and 'caia COMMAND --help' has an example.
+
+Example: caia demo
+"""
+SECTIONS: Sections = {
+    "Try it": {"demo": demo.demo},
+    "Get data": {"download": download.download, "simulate": simulate.simulate, "inspect": inspect_data.inspect},
+    "Train, in this order": {
+        "preprocess": preprocess.preprocess,
+        "saliency": saliency.saliency,
+        "features": features.features,
+        "train": train.train,
+    },
+    "See the results": {
+        "eval": evaluate.evaluate,
+        "report": report.report,
+        "audit": audit.audit,
+        "export-bands": export_bands.export_bands,
+    },
+    "Use a model": {
+        "export-model": export_model.export_model,
+        "decode": decode.decode,
+        "live": live.live,
+        "replay": replay.replay,
+    },
+    "Run experiments": {"sweep": sweep.sweep, "compare": compare.compare},
+    "Look after the workspace": {"status": status.status, "run": run.run, "clean": clean.clean},
 }
 
-app = typer.Typer(
-    cls=Group,
-    name="caia",
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
-)
-for name, command in COMMANDS.items():
-    app.command(name, cls=Command)(command)
-app.add_typer(reconstruct.app, name="reconstruct")
+app = app_of(SECTIONS, ABOUT)
+app.add_typer(reconstruct.app, name="reconstruct", rich_help_panel="Redraw pictures")
 
 
 def _print_version(wanted: bool) -> None:
@@ -80,7 +78,7 @@ def caia(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Tell which picture a person saw from their EEG or MEG. Start with 'caia demo'."""
+    """Holds the options that come before any command."""
 
 
 def main() -> None:

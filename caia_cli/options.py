@@ -1,19 +1,16 @@
-"""Options that commands share, and options made from a stage's settings."""
+"""Options that commands share."""
 
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import StrEnum
-from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, get_origin
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from pydantic.fields import FieldInfo
 
 from stages.datasets.settings import DATASET_NAMES
 from stages.errors import CaiaError
-from stages.settings import Settings, subject_names, words
+from stages.settings import subject_names, words
 
 if TYPE_CHECKING:
     from stages.pipeline.choices import Choices
@@ -27,18 +24,26 @@ class DeviceName(StrEnum):
     mps = "mps"
 
 
-DEFAULT_WORKSPACE = Path("caia-workspace")
+def dataset_argument(names: Iterable[str], metavar: str = "DATASET", more: str = "") -> Any:
+    listed = list(names)
+    return typer.Argument(metavar=metavar, help=", ".join(listed) + more, autocompletion=lambda: listed)
+
+
+DEFAULT_WORKSPACE, WORKSPACE_VARIABLE = Path("caia-workspace"), "CAIA_WORKSPACE"
 WorkspaceOption = Annotated[
     Path,
-    typer.Option("--workspace", envvar="CAIA_WORKSPACE", metavar="DIR", help="Where artifacts are kept."),
+    typer.Option("--workspace", envvar=WORKSPACE_VARIABLE, metavar="DIR", help="Where artifacts are kept."),
 ]
 NoWorkspace = Annotated[Path | None, typer.Option("--workspace", hidden=True)]  # so that scripts can always pass it
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
 Device = Annotated[DeviceName, typer.Option("--device", case_sensitive=False, help="Where to compute.")]
-DatasetArgument = Annotated[str, typer.Argument(metavar="DATASET", help=", ".join(DATASET_NAMES))]
+DatasetArgument = Annotated[str, dataset_argument(DATASET_NAMES)]
 Runs = Annotated[
     list[str] | None,
     typer.Option("--run", metavar="KEY...", help="Models to use. By default those of the last train command."),
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler, whose workers share the workspace.")
 ]
 SubjectFilter = Annotated[list[str] | None, typer.Option("--subject", metavar="NAME...", help="Only these subjects.")]
 
@@ -55,51 +60,6 @@ def whole_numbers(given: list[str], option: str) -> list[int]:
     if not typed or not all(word.isdecimal() and int(word) > 0 for word in typed):
         raise CaiaError(f"{option} cannot be '{' '.join(given)}': give whole numbers from 1 up.")
     return sorted({int(word) for word in typed})
-
-
-def _parameter(name: str, field: FieldInfo) -> inspect.Parameter:
-    """Values stay text and default to None: the settings parse them, and know what was not given."""
-    flag, description = name.replace("_", "-"), field.description or ""
-    kind: Any = str
-    if field.annotation is bool:
-        description += " On by default." if field.default else ""
-        kind, option = bool, typer.Option(f"--{flag}/--no-{flag}", help=description, show_default=False)
-    else:
-        written = str(field.annotation)
-        metavar = next((shown for hint, shown in METAVARS.items() if hint in written), "NAME")
-        default = field.default
-        if get_origin(field.annotation) is tuple:
-            kind, metavar, default = list[str], f"{metavar}...", " ".join(default)
-        description += "" if default in (None, "") else f"  [default: {default}]"
-        option = typer.Option(f"--{flag}", metavar=metavar, help=description, show_default=False)
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
-    )
-
-
-METAVARS = {"Path": "PATH", "int": "N", "float": "X"}
-
-
-def options_from(settings: type[Settings]) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    """Give a command an option for each setting. It receives those that were given as `options`."""
-
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
-        own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
-        fields = {name: field for name, field in settings.model_fields.items() if field.description}
-
-        @wraps(command)
-        def with_options(**values: Any) -> None:
-            given = {name: values.pop(name) for name in fields}
-            command(options={name: value for name, value in given.items() if value not in (None, [])}, **values)
-
-        arguments = [p for p in own if p.default is p.empty]
-        rest = [p.replace(kind=p.KEYWORD_ONLY) for p in own if p.default is not p.empty]
-        parameters = [*arguments, *(_parameter(name, field) for name, field in fields.items()), *rest]
-        with_options.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        with_options.__annotations__ = {p.name: p.annotation for p in parameters}
-        return with_options
-
-    return decorate
 
 
 @contextmanager

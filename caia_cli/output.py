@@ -1,23 +1,35 @@
 """Results go to stdout; everything else goes to stderr."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import typer
 
+from caia_cli.hints import note_next
 from stages.report.spreadsheet import as_csv, cell
-from stages.report.wording import window as window
 
 if TYPE_CHECKING:
     from stages.settings import Settings
     from stages.workspace.artifact import Artifact
     from stages.workspace.store import Workspace
 
+Item = TypeVar("Item")
+
 
 def note(message: str) -> None:
     typer.echo(message, err=True)
+
+
+def with_bar(title: str, items: Sequence[Item], unit: str) -> Iterator[Item]:
+    """The time left over several items, each of which may log and show a bar of its own."""
+    from tqdm import tqdm
+    from tqdm.contrib.logging import logging_redirect_tqdm
+
+    with logging_redirect_tqdm([logging.getLogger("caia")]):
+        yield from tqdm(items, title, unit=unit, leave=False, disable=None if len(items) > 1 else True)
 
 
 def as_json(value: Mapping[str, Any]) -> str:
@@ -75,4 +87,4 @@ def show_artifacts(
         listed.append(where | {"state": "current", "built": built, **artifact.info})
         rows.append({**columns, "key": artifact.key, "state": "built" if built else "up to date"})
     typer.echo(as_json({"artifacts": listed}) if json_wanted else table(rows))
-    note(f"next: {then}")
+    note_next(then, workspace=workspace.root)

@@ -1,9 +1,12 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from caia_cli.options import DEFAULT_WORKSPACE, DatasetArgument, Json, WorkspaceOption, opened, options_from
-from caia_cli.output import note, show_artifacts, window
+from caia_cli.mistakes import check_dataset
+from caia_cli.options import DEFAULT_WORKSPACE, DatasetArgument, Json, WorkspaceOption, opened
+from caia_cli.output import note, show_artifacts
+from caia_cli.settings_options import options_from
 from stages.preprocess.settings import PreprocessSettings
+from stages.report.wording import window
 
 if TYPE_CHECKING:
     from stages.workspace.artifact import Artifact
@@ -47,6 +50,7 @@ def preprocess(
     """
     from stages.pipeline.plan import Plan
 
+    check_dataset(dataset)
     with opened(folder) as (workspace, choices):
         choices.choose("preprocess", {"dataset": dataset, **options})
         plan = Plan(workspace, choices)
@@ -54,4 +58,4 @@ def preprocess(
         for epochs in made:
             for remark in _remarks(epochs):
                 note(f"{epochs.info['subject']}: {remark}")
-        show_artifacts(workspace, [(epochs, _columns(epochs)) for epochs in made], json, "caia saliency")
+        show_artifacts(workspace, [(epochs, _columns(epochs)) for epochs in made], json, "saliency")

@@ -3,16 +3,22 @@ from typing import Any
 import typer
 
 from caia_cli.decoding import RecordingArgument, take_event_options, with_event_options
-from caia_cli.options import Json, NoWorkspace, options_from
-from caia_cli.output import as_json, note
+from caia_cli.hints import note_next
+from caia_cli.options import Json, NoWorkspace
+from caia_cli.output import as_json
+from caia_cli.settings_options import options_from
 from stages.datasets.settings import SourceSettings
 from stages.errors import CaiaError
 from stages.live.settings import ReplaySettings
 
 
 @options_from(with_event_options(ReplaySettings))
-def replay(recording: RecordingArgument, options: dict[str, Any], _: NoWorkspace = None, json: Json = False) -> None:
-    """Stream a recording and its markers through Lab Streaming Layer, to try 'live' without a headset.
+def replay(
+    recording: RecordingArgument, options: dict[str, Any], _workspace: NoWorkspace = None, json: Json = False
+) -> None:
+    """Stream a recording, to try 'live' without a headset.
+
+    It sends the signal and its markers through Lab Streaming Layer.
 
     Example: caia replay run2.vhdr --speed 4
     """
@@ -28,4 +34,4 @@ def replay(recording: RecordingArgument, options: dict[str, Any], _: NoWorkspace
     send(opened, markers, settings)
     sent = {"name": settings.name, "seconds": opened.samples / opened.rate, "markers": len(markers)}
     typer.echo(as_json(sent) if json else "Sent {seconds:.1f} s and {markers:,} markers.".format_map(sent))
-    note("next: caia live, with your headset's streams")
+    note_next("live MODEL --gallery FOLDER")

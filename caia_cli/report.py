@@ -3,6 +3,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from caia_cli.hints import note_next, same_models
+from caia_cli.mistakes import check_page_path, chosen_models
 from caia_cli.options import DEFAULT_WORKSPACE, Json, Runs, SubjectFilter, WorkspaceOption, opened, subjects_in
 from caia_cli.output import as_json, note, size, table
 from stages.errors import CaiaError
@@ -43,32 +45,33 @@ def report(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
-    """Write one HTML file about a run or a sweep, with every figure also as PNG, SVG and CSV. Never trains.
+    """Write one HTML file about a run or a sweep.
+
+    Every figure also comes as PNG, SVG and CSV. It never trains.
 
     Example: caia report --subject 3 --out results.html
     """
-    from stages.pipeline.runs import find_models
-
     if row and (run or not sweep):
         raise CaiaError("--row chooses among a sweep's rows. Give it with --sweep, and without --run.")
-    if out and (out.suffix.lower() == ".pdf" or (out.is_file() and out.suffix.lower() not in (".html", ".htm"))):
-        raise CaiaError(
-            f"out cannot be '{out}': give a folder, or a file that ends in .html. A browser prints it as PDF."
-        )
-    subjects = subjects_in(subject)
+    check_page_path(out)
     out = out or folder / "exports" / (f"report-{sweep.stem}.html" if sweep else "report.html")
     with opened(folder) as (workspace, choices):
         if sweep:
             from stages.pipeline.reporting import report_on_sweep  # imports torch and matplotlib
             from stages.report.sweep_results import read_sweep_results
 
-            page = report_on_sweep(workspace, choices, read_sweep_results(sweep), row or [], run or [], subjects)
+            results = read_sweep_results(sweep)
+            page = report_on_sweep(workspace, choices, results, row or [], run or [], subjects_in(subject))
+            then = ["compare", str(sweep)] if len(results["rows"]) > 1 else ["export-model --run KEY"]
         else:
-            models = find_models(workspace, choices, run or [], subjects)
+            models = chosen_models(workspace, choices, run, subject)
             from stages.pipeline.reporting import report_on_models
 
             page = report_on_models(workspace, choices, models)
+            is_paired = any(model.info["protocol"] == "paired" for model in models)  # and so cannot be exported
+            then = ["train --protocol zero-shot"] if is_paired else ["export-model", *same_models(run, subject)]
     summary = written(page, out)
     lacking = [f"{each['title']}: not shown. {each['reason']}" for each in summary["left_out"]]
     typer.echo(as_json(summary) if json else "\n".join([table(summary["facts"]), *lacking]))
-    note(f"next: open {summary['path']} in a browser")
+    note(f"open {summary['path']} in a browser")
+    note_next(*then, workspace=folder)

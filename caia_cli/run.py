@@ -2,9 +2,11 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from caia_cli.evaluate import DEFAULT_TOPK, NEXT, summarised
+from caia_cli.evaluate import DEFAULT_TOPK, summarised
+from caia_cli.hints import note_next
+from caia_cli.mistakes import require_recordings
 from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, WorkspaceOption, opened
-from caia_cli.output import as_json, note
+from caia_cli.output import as_json
 from caia_cli.scoreboard import scoreboard
 
 if TYPE_CHECKING:
@@ -31,13 +33,17 @@ def bring_up_to_date(plan: "Plan") -> tuple[dict[str, Any], list["Artifact"]]:
 
 
 def run(device: Device = DeviceName.auto, folder: WorkspaceOption = DEFAULT_WORKSPACE, json: Json = False) -> None:
-    """Build everything that is out of date under the current choices, and print the scores.
+    """Build whatever is out of date, and print the scores.
+
+    It follows the current choices: the options that each stage was last given.
 
     Example: caia run
     """
     from stages.pipeline.plan import Plan
 
     with opened(folder) as (workspace, choices):
-        summary, _ = bring_up_to_date(Plan(workspace, choices, device.value))
+        plan = Plan(workspace, choices, device.value)
+        require_recordings(plan)
+        summary, _ = bring_up_to_date(plan)
     typer.echo(as_json(summary) if json else scoreboard(summary["results"], summary["mean"], DEFAULT_TOPK))
-    note(NEXT)
+    note_next("report", workspace=folder)

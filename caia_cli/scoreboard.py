@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from caia_cli.output import table
-from stages.report.wording import PAIRED as PAIRED
 from stages.report.wording import Result, chance_rows, conditions, marked, percent, tops, warnings_on
 
 SHOWN_CONFUSIONS = 10

@@ -1,23 +1,24 @@
-import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from caia_cli.options import Json, NoWorkspace, options_from
-from caia_cli.output import as_json, note
+from caia_cli.hints import note_next
+from caia_cli.options import Json, NoWorkspace, dataset_argument
+from caia_cli.output import as_json
+from caia_cli.settings_options import options_from
 from stages.datasets.simulate.settings import LAYOUTS, SimulationSettings
 
 
 @options_from(SimulationSettings)
 def simulate(
-    dataset: Annotated[str, typer.Argument(metavar="DATASET", help=", ".join(LAYOUTS))],
+    dataset: Annotated[str, dataset_argument(LAYOUTS)],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     options: dict[str, Any],
     json: Json = False,
-    _workspace: NoWorkspace = None,
+    workspace: NoWorkspace = None,
 ) -> None:
-    """Write simulated recordings and their pictures as a real release or a lab stores them.
+    """Write simulated recordings and pictures, in a real layout.
 
     Example: caia simulate things-eeg data/things-eeg --layout authors-17
     """
@@ -31,5 +32,5 @@ def simulate(
         f"Pictures: {summary['train_images']} training, {summary['test_images']} test."
     )
     typer.echo(as_json({"path": str(folder), **summary}) if json else sentence)
-    command = "reconstruct prepare" if settings.is_fmri else "preprocess"
-    note(f"next: caia {command} {settings.dataset} --source {shlex.quote(str(folder))}")
+    command = "reconstruct run" if settings.is_fmri else "preprocess"
+    note_next(command, settings.dataset, "--source", folder, workspace=workspace)

@@ -3,10 +3,14 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from caia_cli.hints import note_next
+from caia_cli.mistakes import only_redraws
 from caia_cli.options import DEFAULT_WORKSPACE, Json, WorkspaceOption, opened
-from caia_cli.output import as_json, note, size, table
+from caia_cli.output import as_json, size, table
 
 if TYPE_CHECKING:
+    from stages.pipeline.upkeep import Status
+    from stages.workspace.store import Workspace
     from stages.workspace.survey import Entry
 
 REDRAWING = ("prepared", "basis", "latents", "filter", "filtered", "fit", "redrawn")
@@ -14,7 +18,7 @@ REFINING = ("guides", "predicted", "refined")
 BUILT_BY = dict.fromkeys(REDRAWING, "reconstruct run") | dict.fromkeys(REFINING, "reconstruct refine")
 ORDER = (
     *("epochs", "trials", "prestimulus", "pictures", "saliency", "thumbnails", "features"),
-    *("shared", "model", "scores", "repetitions", "bands"),
+    *("shared", "model", "scores", "repetitions", "bands", "audit", "removal", "internals", "portable"),
     *(*REDRAWING, *REFINING, "quality"),
 )
 
@@ -51,8 +55,16 @@ def entry_table(entries: Sequence["Entry"]) -> str:
     return f"{table(rows)}\n\n{size(sum(entry.bytes for entry in entries))} in all."
 
 
+def _next_command(workspace: "Workspace", stock: "Status") -> str:
+    if stock.missing:
+        return BUILT_BY.get(stock.missing[0].stage, "run")
+    if only_redraws(workspace):
+        return "reconstruct prepare --source PATH" if stock.problem else "reconstruct report"
+    return "preprocess DATASET --source FOLDER" if stock.problem else "report"
+
+
 def status(folder: WorkspaceOption = DEFAULT_WORKSPACE, json: Json = False) -> None:
-    """List what the workspace holds, how big it is, and what is stale and why.
+    """List the workspace's artifacts, and what is stale and why.
 
     Example: caia status --json
     """
@@ -63,10 +75,10 @@ def status(folder: WorkspaceOption = DEFAULT_WORKSPACE, json: Json = False) -> N
     if json:
         missing = [{"stage": step.stage, "label": step.label, "key": step.key} for step in stock.missing]
         typer.echo(as_json({"artifacts": listed(stock.entries), "missing": missing, "problem": stock.problem}))
-        return
-    typer.echo(entry_table(stock.entries) if stock.entries else f"{workspace.root} holds no artifacts yet.")
-    if stock.problem:
-        typer.echo(f"The current choices cannot be followed: {stock.problem}")
-    if stock.missing:
-        typer.echo(f"Not built yet: {', '.join(step.title for step in stock.missing)}.")
-        note(f"next: caia {BUILT_BY.get(stock.missing[0].stage, 'run')}")
+    else:
+        typer.echo(entry_table(stock.entries) if stock.entries else f"{workspace.root} holds no artifacts yet.")
+        if stock.problem and (stock.entries or choices.record.config):  # a new workspace has chosen nothing
+            typer.echo(f"The current choices cannot be followed: {stock.problem}")
+        if stock.missing:
+            typer.echo(f"Not built yet: {', '.join(step.title for step in stock.missing)}.")
+    note_next(_next_command(workspace, stock), workspace=folder)

@@ -5,17 +5,23 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, WorkspaceOption, opened, whole_numbers
+from caia_cli.hints import note_again, note_next
+from caia_cli.options import (
+    DEFAULT_WORKSPACE,
+    Device,
+    DeviceName,
+    Json,
+    Scheduler,
+    WorkspaceOption,
+    opened,
+    whole_numbers,
+)
 from caia_cli.output import as_json, table, write_csv, write_file
 from stages.errors import CaiaError
 
 if TYPE_CHECKING:
     from stages.sweep.redrawing import RedrawingRun
     from stages.sweep.rows import Run
-
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler, whose workers share the workspace.")
-]
 
 
 def _show_plan(runs: Sequence["Run | RedrawingRun"], json: bool) -> None:
@@ -48,6 +54,7 @@ def _show(summary: dict[str, Any], redraws: bool, json: bool, folder: Path, name
 
 
 def sweep(
+    ctx: typer.Context,
     path: Annotated[Path, typer.Argument(metavar="FILE.toml", help="The rows to run; see docs/experiments.md.")],
     subject: Annotated[list[str] | None, typer.Option(metavar="NAME...", help="Subjects, not the file's.")] = None,
     seed: Annotated[list[str] | None, typer.Option(metavar="N...", help="Seeds, not the file's.")] = None,
@@ -68,7 +75,9 @@ def sweep(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
-    """Train and score subjects x seeds x settings, and write their table. The current choices stay as they are.
+    """Train and score subjects x seeds x settings, into one table.
+
+    The current choices stay as they are.
 
     Example: caia sweep examples/tables/presets.toml --subject 1 2 --set train.epochs=5
     """
@@ -92,7 +101,8 @@ def sweep(
     with opened(folder) as (workspace, choices):
         runs = plan(file, rows_of(file, choices, overrides, row or []), repeats, workspace, device.value)
         if dry_run:
-            return _show_plan(runs, json)
+            _show_plan(runs, json)
+            return note_again(ctx, drop=["--dry-run"])
         with nullcontext(InProcess(count)) if scheduler is None else cluster(scheduler, workspace, count) as builder:
             out.mkdir(parents=True, exist_ok=True)  # a bad --out should not wait for the end
             failures = build_all([run.task for run in runs], builder)
@@ -104,3 +114,7 @@ def sweep(
             f"{len(failed)} of {len(runs)} runs failed, first '{failed[0]['row']}' at {failed[0]['reason']} "
             "Finished runs are kept for the next time."
         )
+    if redraws:
+        note_next("reconstruct run", *(["--source", source] if source else []), workspace=folder)
+    else:
+        note_next("report --sweep", out / f"{path.stem}.json", workspace=folder)

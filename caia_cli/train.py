@@ -1,5 +1,6 @@
 from typing import TYPE_CHECKING, Any
 
+from caia_cli.mistakes import require_recordings
 from caia_cli.options import (
     DEFAULT_WORKSPACE,
     Device,
@@ -7,9 +8,9 @@ from caia_cli.options import (
     Json,
     WorkspaceOption,
     opened,
-    options_from,
 )
 from caia_cli.output import note, note_choices, show_artifacts
+from caia_cli.settings_options import options_from
 from stages.settings import Settings
 from stages.train.settings import TrainSettings
 
@@ -38,7 +39,9 @@ def train(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
-    """Train a decoder for each subject, building any missing stage first.
+    """Train a decoder for each subject.
+
+    It first builds any earlier stage that is missing.
 
     Example: caia train --subject 3
     """
@@ -47,6 +50,7 @@ def train(
     with opened(folder) as (workspace, choices):
         choices.choose("train", options)
         plan = Plan(workspace, choices, device.value).for_training()
+        require_recordings(plan)
         steps = plan.models()
         settings = plan.train_settings
         used: dict[str, Settings] = {"preprocess": plan.preprocess_settings}
@@ -58,4 +62,4 @@ def train(
             if name in options and str(options[name]).lower() != str(now := getattr(settings, name)).lower():
                 note(f"warning: with the other settings, {name.replace('_', '-')} is {now}")
         models = plan.carry_out(steps)
-        show_artifacts(workspace, [(model, _columns(model)) for model in models], json, "caia eval --topk 1 5")
+        show_artifacts(workspace, [(model, _columns(model)) for model in models], json, "eval --topk 1 5")

@@ -59,7 +59,7 @@ def test_everything_that_is_missing_is_listed_at_once(empty, simulated):
     assert not found["ready"] and found["missing"][0].endswith("caia download things-eeg --only pictures")
     assert (whole["epochs"], whole["missing"]) == (84, [])
     assert "lacks its test file" in halved["missing"][0] and "ends too early" in cut_short["missing"][0]
-    assert "next:" not in empty.ok("inspect", empty.data).stderr
+    assert "next: caia inspect" in empty.ok("inspect", empty.data).stderr
 
 
 def test_later_subjects_are_checked_but_opened_only_on_request(empty):

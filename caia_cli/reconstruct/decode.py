@@ -3,6 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from caia_cli.hints import note_next
 from caia_cli.options import (
     DEFAULT_WORKSPACE,
     Device,
@@ -34,7 +35,8 @@ def _from_file(plan: "Redrawing", subjects: list[str], path: Path, key: str | No
     about = {"subject": subjects[0], "fit": inputs["fit"].key, "pictures": len(responses)}
     rows = [about | {"set": name, "folder": folder} for name, folder in folders.items()]
     typer.echo(as_json(about | {"folders": folders}) if json else table(rows))
-    note(f"next: caia reconstruct eval --pictures {[*folders.values()][-1]} --truth DIR, if you know what was seen")
+    note("if you know what was seen, score them")
+    note_next("reconstruct eval --pictures", [*folders.values()][-1], "--truth", "DIR", workspace=plan.workspace.root)
 
 
 def decode(
@@ -51,7 +53,9 @@ def decode(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
-    """Redraw the test pictures, or those behind new responses. Each depends on its own response alone.
+    """Redraw the test pictures, or those behind new responses.
+
+    Each depends on its own response alone.
 
     Example: caia reconstruct decode --responses today.npy --out pictures
     """
@@ -76,4 +80,4 @@ def decode(
         (each, {"subject": each.info["subject"], "pictures": each.info["n_test"], "bands": each.info["bands"]})
         for each in made
     ]
-    show_artifacts(workspace, described, json, "caia reconstruct eval")
+    show_artifacts(workspace, described, json, "reconstruct eval")

@@ -4,8 +4,19 @@ from typing import Annotated, Any
 
 import typer
 
-from caia_cli import options as given
+from caia_cli.hints import note_next, same_models
+from caia_cli.options import (
+    DEFAULT_WORKSPACE,
+    Device,
+    DeviceName,
+    Json,
+    SubjectFilter,
+    WorkspaceOption,
+    opened,
+    subjects_in,
+)
 from caia_cli.output import as_json, note, table, write_csv
+from caia_cli.settings_options import options_from
 from stages.errors import CaiaError
 from stages.reconstruct.metrics.protocols import METRICS
 from stages.reconstruct.metrics.settings import QualitySettings
@@ -59,19 +70,21 @@ def _rows(images: Sequence[str], values: Mapping[str, Any], **labels: Any) -> li
     ]
 
 
-@given.options_from(QualitySettings)
+@options_from(QualitySettings)
 def evaluate(
     options: dict[str, Any],
     pictures: Annotated[Path | None, typer.Option(metavar="DIR", help="Score any method's pictures instead.")] = None,
     truth: Annotated[Path | None, typer.Option(metavar="DIR", help="What was seen, under the same names.")] = None,
     download: Annotated[bool, typer.Option("--download", help="First fetch the missing networks (2.2 GB).")] = False,
-    subject: given.SubjectFilter = None,
+    subject: SubjectFilter = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each picture's scores as CSV.")] = None,
-    device: given.Device = given.DeviceName.auto,
-    folder: given.WorkspaceOption = given.DEFAULT_WORKSPACE,
-    json: given.Json = False,
+    device: Device = DeviceName.auto,
+    folder: WorkspaceOption = DEFAULT_WORKSPACE,
+    json: Json = False,
 ) -> None:
-    """Score reconstructions by the eight usual metrics. One whose network is missing is left as not computed.
+    """Score reconstructions by the eight usual metrics.
+
+    One whose network is missing is left as not computed.
 
     Example: caia reconstruct eval --pictures mine --truth seen --protocol mindeye
     """
@@ -83,7 +96,7 @@ def evaluate(
     if pictures and subject:
         raise CaiaError("--pictures reads a folder, not the workspace. Leave out --subject.")
     settings = QualitySettings.checked(options)
-    with given.opened(folder) as (workspace, choices):
+    with opened(folder) as (workspace, choices):
         if download:
             networks.download(networks.folder_of(settings.weights, workspace.root), settings.protocol)
         files = network_files(workspace, settings)
@@ -98,7 +111,7 @@ def evaluate(
             from stages.reconstruct.metrics.artifact import read_values
 
             plan = Redrawing(workspace, choices, device)
-            steps = [plan.scored(each, None, settings) for each in plan.subjects(given.subjects_in(subject))]
+            steps = [plan.scored(each, None, settings) for each in plan.subjects(subjects_in(subject))]
             made = [workspace.ensure(step) for step in steps]
             summary = {"subjects": [{"key": each.key, "path": str(each.path), **each.info} for each in made]}
             text = "\n\n".join(quality_board(each.info) for each in made)
@@ -113,5 +126,8 @@ def evaluate(
     typer.echo(as_json(summary) if json else text)
     if len(files) < len(networks.WEIGHTS):
         note("for the other metrics, add --download (2.2 GB), or --weights DIR if you have their networks")
-    if not pictures:
-        note("next: caia reconstruct report")
+    if pictures:
+        note_next("reconstruct eval --protocol", settings.protocol, workspace=folder)
+    else:  # these options hold for one command
+        same = [word for name, value in options.items() for word in (f"--{name}", value)]
+        note_next("reconstruct report", *same, *same_models(None, subject), workspace=folder)

@@ -1,8 +1,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, WorkspaceOption, opened, options_from
+from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, WorkspaceOption, opened
 from caia_cli.output import note, show_artifacts
+from caia_cli.settings_options import options_from
 from stages.reconstruct.settings import FitSettings
 
 
@@ -28,7 +29,9 @@ def fit(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
-    """Learn the frequency filter, and ridge from responses to latents both with and without it.
+    """Learn the frequency filter, and ridge to the latents.
+
+    Ridge is fitted both with and without the filter.
 
     Example: caia reconstruct fit --bands 16
     """
@@ -41,4 +44,4 @@ def fit(
         made = plan.carry_out([plan.fit(subject) for subject in plan.subjects()])
     for each in made:
         note_cautions(each.info)
-    show_artifacts(workspace, [(each, fit_columns(each.info)) for each in made], json, "caia reconstruct decode")
+    show_artifacts(workspace, [(each, fit_columns(each.info)) for each in made], json, "reconstruct decode")

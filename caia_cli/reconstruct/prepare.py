@@ -1,10 +1,9 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any
 
-import typer
-
-from caia_cli.options import DEFAULT_WORKSPACE, Json, WorkspaceOption, opened, options_from
+from caia_cli.options import DEFAULT_WORKSPACE, Json, WorkspaceOption, dataset_argument, opened
 from caia_cli.output import note, show_artifacts
+from caia_cli.settings_options import options_from
 from stages.reconstruct.prepare.settings import DATASETS, DEFAULT_SOURCE, PrepareSettings
 
 if TYPE_CHECKING:
@@ -12,7 +11,7 @@ if TYPE_CHECKING:
 
 Dataset = Annotated[
     str | None,
-    typer.Argument(metavar="[DATASET]", help=f"{', '.join(DATASETS[1:])}. By default what the source's files show."),
+    dataset_argument(DATASETS[1:], "[DATASET]", ". By default what the source's files show."),
 ]
 
 
@@ -45,7 +44,9 @@ def prepare(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
-    """Pair responses with their pictures: NSD in three layouts, your own arrays, or the current EEG or MEG epochs.
+    """Pair responses with their pictures.
+
+    It reads NSD in three layouts, your own arrays, or the current EEG or MEG epochs.
 
     Example: caia reconstruct prepare nsd --source data/nsd --subject 1 --scans 37
     """
@@ -62,4 +63,4 @@ def prepare(
         for prepared in made:
             for remark in _remarks(prepared):
                 note(f"{prepared.info['subject']}: {remark}")
-        show_artifacts(workspace, [(prepared, _columns(prepared)) for prepared in made], json, "caia reconstruct fit")
+        show_artifacts(workspace, [(prepared, _columns(prepared)) for prepared in made], json, "reconstruct fit")

@@ -3,22 +3,34 @@ from typing import Annotated, Any
 
 import typer
 
-from caia_cli import options as given
+from caia_cli.options import (
+    DEFAULT_WORKSPACE,
+    Device,
+    DeviceName,
+    Json,
+    SubjectFilter,
+    WorkspaceOption,
+    opened,
+    subjects_in,
+)
 from caia_cli.output import note, show_artifacts
+from caia_cli.settings_options import options_from
 from stages.reconstruct.refine.settings import RefineSettings
 
 
-@given.options_from(RefineSettings)
+@options_from(RefineSettings)
 def refine(
     options: dict[str, Any],
     download: Annotated[bool, typer.Option("--download", help="First fetch the generator (7 to 12 GB).")] = False,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Also write PNG files here.")] = None,
-    subject: given.SubjectFilter = None,
-    device: given.Device = given.DeviceName.auto,
-    folder: given.WorkspaceOption = given.DEFAULT_WORKSPACE,
-    json: given.Json = False,
+    subject: SubjectFilter = None,
+    device: Device = DeviceName.auto,
+    folder: WorkspaceOption = DEFAULT_WORKSPACE,
+    json: Json = False,
 ) -> None:
-    """Sharpen the redrawn pictures by diffusion, steered by CLIP features predicted from the responses.
+    """Sharpen the redrawn pictures by diffusion.
+
+    CLIP features that are predicted from the responses steer it.
 
     Example: caia reconstruct refine --generator ip-adapter --download
     """
@@ -27,10 +39,10 @@ def refine(
     from stages.reconstruct.refine.steps import Refining, require_libraries
 
     require_libraries()
-    with given.opened(folder) as (workspace, choices):
+    with opened(folder) as (workspace, choices):
         choices.choose("refine", options)
         plan = Redrawing(workspace, choices, device)
-        refining, subjects = Refining(plan), plan.subjects(given.subjects_in(subject))
+        refining, subjects = Refining(plan), plan.subjects(subjects_in(subject))
         if download:
             sources.download(refining.settings)
         made = plan.carry_out([refining.refined(each) for each in subjects])
@@ -42,4 +54,4 @@ def refine(
                 note(f"wrote {', '.join(export_refined(workspace, each, place).values())}")
     columns = ("subject", "generator", "pictures", "size", "text_mix")
     described = [(each, {name: each.info[name] for name in columns}) for each in made]
-    show_artifacts(workspace, described, json, "caia reconstruct eval")
+    show_artifacts(workspace, described, json, "reconstruct eval")

@@ -3,6 +3,8 @@ from typing import Annotated, Any
 
 import typer
 
+from caia_cli.hints import note_next
+from caia_cli.mistakes import check_page_path
 from caia_cli.options import (
     DEFAULT_WORKSPACE,
     Device,
@@ -11,10 +13,10 @@ from caia_cli.options import (
     SubjectFilter,
     WorkspaceOption,
     opened,
-    options_from,
     subjects_in,
 )
 from caia_cli.output import as_json, note
+from caia_cli.settings_options import options_from
 from stages.errors import CaiaError
 from stages.reconstruct.metrics.settings import QualitySettings
 
@@ -31,7 +33,9 @@ def report(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
-    """Write one HTML file: seen and redrawn pictures, each band's gain, and the scores beside published ones.
+    """Write one HTML file about the reconstructions.
+
+    It has the seen and redrawn pictures, each band's gain, and the scores beside published ones.
 
     Example: caia reconstruct report --out redrawn.html
     """
@@ -39,6 +43,7 @@ def report(
     from stages.reconstruct.report.page import page_of
     from stages.report.page import write_page
 
+    check_page_path(out)
     settings = QualitySettings.checked(options)
     with opened(folder) as (workspace, choices):
         plan = Redrawing(workspace, choices, device)
@@ -49,4 +54,5 @@ def report(
         page = page_of(workspace, [workspace.ensure(plan.scored(each, None, settings)) for each in subjects])
     path, files = write_page(page, out or folder / "exports" / "reconstruct.html")
     typer.echo(as_json({"report": str(path), "files": list(map(str, files))}) if json else path)
-    note("next: open it in a browser")
+    note(f"open {path} in a browser")
+    note_next("reconstruct decode --responses FILE", workspace=folder)

@@ -2,11 +2,13 @@ from typing import Any
 
 import typer
 
-from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, WorkspaceOption, opened, options_from
+from caia_cli.hints import note_next
+from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, WorkspaceOption, opened
 from caia_cli.output import as_json, note, table
 from caia_cli.reconstruct.evaluate import quality_board
 from caia_cli.reconstruct.fit import fit_columns
 from caia_cli.reconstruct.prepare import Dataset
+from caia_cli.settings_options import options_from
 from stages.reconstruct.prepare.settings import PrepareSettings
 from stages.reconstruct.settings import EncodeSettings, FitSettings
 
@@ -22,7 +24,9 @@ def run(
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
-    """Prepare, encode, fit, decode and score in one command. A stage given no option keeps its current choice.
+    """Prepare, encode, fit, decode and score in one command.
+
+    A stage that is given no option keeps its current choice.
 
     Example: caia reconstruct run nsd --source data/nsd --subject 1
     """
@@ -50,4 +54,4 @@ def run(
         for caution in its.info["cautions"]:
             if caution not in each.info["cautions"]:
                 note(f"caution, {its.info['subject']}: {caution}")
-    note("next: caia reconstruct report")
+    note_next("reconstruct report", workspace=folder)
