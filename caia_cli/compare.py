@@ -32,7 +32,7 @@ def _from_files(paths: Sequence[Path], names: Sequence[str]) -> Named:
 
 def _from_keys(folder: Path, typed: str) -> tuple[str, list["Record"]]:
     from stages.compare.records import Record, result_of
-    from stages.pipeline.plan import scores_step
+    from stages.pipeline.afterwards import scores_step
 
     name, _, keys = typed.rpartition("=")
     if not words(keys):

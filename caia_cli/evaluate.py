@@ -99,8 +99,7 @@ def evaluate(
     Example: caia eval --topk 1 5 --csv scores.csv
     """
     from stages.evaluate.results import Scored
-    from stages.pipeline.afterwards import repetitions_step
-    from stages.pipeline.plan import scores_step
+    from stages.pipeline.afterwards import repetitions_step, scores_step
     from stages.preprocess.artifact import read_labels
 
     ks, ns = whole_numbers(topk, "topk") if topk else DEFAULT_TOPK, whole_numbers(ways, "ways") if ways else None

@@ -66,7 +66,7 @@ def export_bands(
 
     Example: caia export-bands --out bands
     """
-    from stages.pipeline.plan import bands_step
+    from stages.pipeline.afterwards import bands_step
 
     with opened(folder) as (workspace, choices):
         models = chosen_models(workspace, choices, run, subject)

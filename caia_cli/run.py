@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def bring_up_to_date(plan: "Plan") -> tuple[dict[str, Any], list["Artifact"]]:
     """The scores, and the bands artifacts."""
     from stages.evaluate.results import Scored
-    from stages.pipeline.plan import after_training
+    from stages.pipeline.afterwards import after_training
 
     workspace = plan.workspace
     made = plan.carry_out(plan.everything())

@@ -10,10 +10,8 @@ from stages.audit.controls import Controls
 from stages.audit.overlap import Overlap
 from stages.audit.verdict import NOT_RUN, Verdict
 from stages.errors import CaiaError
-from stages.pipeline.afterwards import reread_step, thumbnails_step
+from stages.pipeline.afterwards import inputs_of, reread_step, scores_step, thumbnails_step
 from stages.pipeline.choices import Choices
-from stages.pipeline.plan import scores_step
-from stages.pipeline.runs import inputs_of
 from stages.preprocess.artifact import epochs_among
 from stages.workspace.artifact import Artifact, Step
 from stages.workspace.store import Workspace

@@ -189,24 +189,3 @@ class Plan:
         for step in [*earlier, *training.models()]:
             add(step)
         return list(steps.values())
-
-
-def _from_model(workspace: Workspace, model: Artifact, stage: str, version: int, function: str) -> Step:
-    def build(job: Job) -> dict[str, Any]:
-        return build_with(function, job, {name: workspace.get(key) for name, key in model.manifest.inputs.items()})
-
-    # The weights count too: a model rebuilt on other hardware has the same key but not the same bits.
-    return Step(stage, version, build, model.manifest.label, inputs={"model": model}, sources=model.manifest.files)
-
-
-def scores_step(workspace: Workspace, model: Artifact) -> Step:
-    return _from_model(workspace, model, "scores", 1, "evaluate.build:build_scores")
-
-
-def bands_step(workspace: Workspace, model: Artifact) -> Step:
-    return _from_model(workspace, model, "bands", 1, "bands.build:build_bands")
-
-
-def after_training(workspace: Workspace, model: Artifact) -> list[Step]:
-    has_bands = model.info["architecture"]["bands"]
-    return [scores_step(workspace, model), *([bands_step(workspace, model)] if has_bands else [])]

@@ -8,11 +8,10 @@ from stages.errors import CaiaError, a_few, suggest
 from stages.evaluate.results import Scored
 from stages.evaluate.scorer import is_costly
 from stages.features.artifact import stored_pictures
-from stages.pipeline.afterwards import thumbnails_step
+from stages.pipeline.afterwards import bands_step, inputs_of, model_step, scores_step, thumbnails_step
 from stages.pipeline.auditing import Audit
 from stages.pipeline.choices import Choices
-from stages.pipeline.plan import _from_model, bands_step, scores_step
-from stages.pipeline.runs import find_models, inputs_of
+from stages.pipeline.runs import find_models
 from stages.report.blocks import Page
 from stages.report.compose import run_page, sweep_page
 from stages.report.runs import Run, name_runs
@@ -42,7 +41,7 @@ def _run(workspace: Workspace, choices: Choices, model: Artifact, models: int) -
                 "This model runs its image network for every pair of a signal and a picture, so each part that is "
                 "removed would cost a whole evaluation."
             )
-        return _from_model(workspace, model, "removal", 1, "report.probing:build_removal")
+        return model_step(workspace, model, "removal", 1, "report.probing:build_removal")
 
     steps: dict[str, Callable[[], Step | Artifact]] = {
         "thumbnails": lambda: thumbnails_step(
@@ -51,7 +50,7 @@ def _run(workspace: Workspace, choices: Choices, model: Artifact, models: int) -
         "saliency": lambda: _saliency(workspace, inputs),
         "bands": lambda: bands_step(workspace, model),
         "removal": removal,
-        "internals": lambda: _from_model(workspace, model, "internals", 1, "report.internals:build_internals"),
+        "internals": lambda: model_step(workspace, model, "internals", 1, "report.internals:build_internals"),
     }
     audit = Audit(workspace, choices, model, models).kept().info
     return Run(model, inputs, scored, audit, cache(lambda stage: workspace.ensure(steps[stage]())))

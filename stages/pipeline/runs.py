@@ -43,10 +43,6 @@ def find_models(workspace: Workspace, choices: Choices, keys: Sequence[str], sub
     return models
 
 
-def inputs_of(workspace: Workspace, model: Artifact) -> dict[str, Artifact]:
-    return {name: workspace.get(key) for name, key in model.manifest.inputs.items()}
-
-
 def _changes(manifest: Manifest, places: Sequence[Sources], subjects: Sequence[str]) -> list[str]:
     """How an artifact's source files differ in the first place that has them."""
     for sources in places:

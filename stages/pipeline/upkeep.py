@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 
 from stages.datasets.trials import AbsentError, Source
 from stages.errors import CaiaError
+from stages.pipeline.afterwards import after_training
 from stages.pipeline.choices import Choices
-from stages.pipeline.plan import Plan, after_training
+from stages.pipeline.plan import Plan
 from stages.pipeline.redrawing import Redrawing
 from stages.reconstruct.refine.steps import Refining
 from stages.workspace.artifact import Manifest, Step

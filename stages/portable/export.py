@@ -8,10 +8,10 @@ from torch import Tensor
 
 from stages.errors import CaiaError
 from stages.features.backbones import TIMM
-from stages.pipeline.afterwards import _source_of as source_of
+from stages.pipeline.afterwards import inputs_of
 from stages.pipeline.choices import Choices
 from stages.pipeline.lazy import build_with
-from stages.pipeline.runs import inputs_of
+from stages.pipeline.origins import source_of
 from stages.pipeline.sources import Sources
 from stages.portable.card import Card
 from stages.portable.folder import read_model, require_room, write_model
@@ -36,8 +36,8 @@ def _network(workspace: Workspace, choices: Choices, card: Card, stage: str) -> 
     digest, name = card.pictures.networks[stage], (card.pictures.features or {}).get("backbone", "")
     sources = Sources(workspace, choices, choices.settings(PreprocessSettings))
     published = U2NET if stage == "saliency" else sources.backbone(name).published
-    names = (name for name, seen in sources.seen.weights.items() if seen == digest)
-    given = (choices.absolute({"weights": name})["weights"] for name in names)
+    files = (file for file, seen in sources.seen.weights.items() if seen == digest)
+    given = (choices.absolute({"weights": file})["weights"] for file in files)
     path = next((path for path in given if path.is_file() and published.checksum(path) == digest), None)
     if path is None:
         if stage == "features" and published.repository:

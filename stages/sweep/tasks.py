@@ -7,7 +7,8 @@ from graphlib import TopologicalSorter
 from typing import Protocol
 
 from stages.errors import CaiaError
-from stages.pipeline.plan import Plan, scores_step
+from stages.pipeline.afterwards import scores_step
+from stages.pipeline.plan import Plan
 from stages.pipeline.redrawing import Redrawing
 from stages.workspace.artifact import Artifact, Step
 
