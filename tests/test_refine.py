@@ -9,7 +9,8 @@ from pictured import save_study
 from safetensors.torch import load_file, save_file
 from tiny_diffusion import save_generators
 
-from stages.reconstruct.refine import generators, steps
+from stages.pipeline import refining
+from stages.reconstruct.refine import generators
 
 VERSATILE = "reconstruct refine --steps 3 --weights versatile"
 ADAPTED = "reconstruct refine --steps 3 --generator ip-adapter --weights stable --adapter adapter"
@@ -138,5 +139,5 @@ def test_bad_weights_and_settings_are_refused(drawn, monkeypatch):
     assert "is not downloaded" in drawn.fails(VERSATILE)
     (drawn.root / "adapter/models/ip-adapter_sd15.safetensors").write_bytes(bytes(2000))
     assert "Cannot load" in drawn.fails(ADAPTED)
-    monkeypatch.setattr(steps, "find_spec", lambda _: None)
+    monkeypatch.setattr(refining, "find_spec", lambda _: None)
     assert 'pip install ".[reconstruct]"' in drawn.fails(VERSATILE)

@@ -88,8 +88,8 @@ def evaluate(
 
     Example: caia reconstruct eval --pictures mine --truth seen --protocol mindeye
     """
+    from stages.pipeline.judging import network_files
     from stages.reconstruct.metrics import networks
-    from stages.reconstruct.metrics.steps import network_files
 
     if bool(pictures) != bool(truth):
         raise CaiaError("--pictures and --truth go together. Give both folders, or neither to score the workspace.")

@@ -35,8 +35,8 @@ def refine(
     Example: caia reconstruct refine --generator ip-adapter --download
     """
     from stages.pipeline.redrawing import Redrawing
+    from stages.pipeline.refining import Refining, require_libraries
     from stages.reconstruct.refine import sources
-    from stages.reconstruct.refine.steps import Refining, require_libraries
 
     require_libraries()
     with opened(folder) as (workspace, choices):

@@ -3,17 +3,18 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from stages.errors import CaiaError
 from stages.pipeline.choices import Choices
 from stages.pipeline.config import Values
+from stages.pipeline.judging import quality_step
 from stages.pipeline.lazy import build_with
-from stages.reconstruct.checkpoint import checkpoint_digest
+from stages.pipeline.refining import Refining
+from stages.reconstruct.checkpoint import VDVAE
 from stages.reconstruct.metrics.settings import QualitySettings
-from stages.reconstruct.metrics.steps import quality_step
 from stages.reconstruct.prepare.steps import prepared_steps
-from stages.reconstruct.refine.steps import Refining
 from stages.reconstruct.settings import EncodeSettings, FitSettings
 from stages.workspace.artifact import Artifact, Job, Step
 from stages.workspace.store import Workspace
@@ -31,6 +32,17 @@ def _step(
         return build_with(f"reconstruct.{function}", job, *arguments)
 
     return Step(stage, 1, build, label, settings, inputs)
+
+
+def _checkpoint_digest(workspace: Workspace, choices: Choices, path: Path | None) -> str:
+    if path is None:
+        raise CaiaError(f"VDVAE needs its checkpoint. {VDVAE.advice}")
+    name = choices.portable(path)
+    if path.is_file():
+        choices.seen.weights[name] = workspace.digests.of({name: path})[name]
+    elif name not in choices.seen.weights:
+        raise CaiaError(f"There is no weights file {path}. {VDVAE.advice}")
+    return choices.seen.weights[name]
 
 
 class Redrawing:
@@ -55,7 +67,7 @@ class Redrawing:
     @cached_property
     def _weights(self) -> str | None:
         encode = self.encode_settings
-        return checkpoint_digest(self.workspace, self.choices, encode.weights) if encode.model == "vdvae" else None
+        return _checkpoint_digest(self.workspace, self.choices, encode.weights) if encode.model == "vdvae" else None
 
     def _coding(
         self, stage: str, function: str, subject: str, inputs: dict[str, Step], *more: Any, **settings: Any

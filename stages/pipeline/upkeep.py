@@ -10,7 +10,7 @@ from stages.pipeline.afterwards import after_training
 from stages.pipeline.choices import Choices
 from stages.pipeline.plan import Plan
 from stages.pipeline.redrawing import Redrawing
-from stages.reconstruct.refine.steps import Refining
+from stages.pipeline.refining import Refining
 from stages.workspace.artifact import Manifest, Step
 from stages.workspace.store import Workspace
 from stages.workspace.survey import Entry, inputs_of, survey
