@@ -12,7 +12,7 @@ from stages.datasets.fmri.betas import read_betas
 from stages.datasets.fmri.containers import variable
 from stages.datasets.fmri.pixels import PictureArray
 from stages.pipeline.choices import Choices
-from stages.reconstruct.prepare.steps import prepared_steps
+from stages.pipeline.preparing import prepared_steps
 from stages.workspace.store import Workspace
 
 SMALL = "--images 40 --exemplars 2 --test-images 6 --subjects 2 --voxels 30 --picture-size 32"

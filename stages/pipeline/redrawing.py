@@ -11,10 +11,10 @@ from stages.pipeline.choices import Choices
 from stages.pipeline.config import Values
 from stages.pipeline.judging import quality_step
 from stages.pipeline.lazy import build_with
+from stages.pipeline.preparing import prepared_steps
 from stages.pipeline.refining import Refining
 from stages.reconstruct.checkpoint import VDVAE
 from stages.reconstruct.metrics.settings import QualitySettings
-from stages.reconstruct.prepare.steps import prepared_steps
 from stages.reconstruct.settings import EncodeSettings, FitSettings
 from stages.workspace.artifact import Artifact, Job, Step
 from stages.workspace.store import Workspace
