@@ -11,6 +11,8 @@ import typer
 from stages.datasets.settings import DATASET_NAMES
 from stages.errors import CaiaError
 from stages.settings import subject_names, words
+from stages.workspace import DEFAULT_WORKSPACE as DEFAULT_WORKSPACE
+from stages.workspace import WORKSPACE_VARIABLE
 
 if TYPE_CHECKING:
     from stages.pipeline.choices import Choices
@@ -29,7 +31,6 @@ def dataset_argument(names: Iterable[str], metavar: str = "DATASET", more: str =
     return typer.Argument(metavar=metavar, help=", ".join(listed) + more, autocompletion=lambda: listed)
 
 
-DEFAULT_WORKSPACE, WORKSPACE_VARIABLE = Path("caia-workspace"), "CAIA_WORKSPACE"
 WorkspaceOption = Annotated[
     Path,
     typer.Option("--workspace", envvar=WORKSPACE_VARIABLE, metavar="DIR", help="Where artifacts are kept."),

@@ -21,6 +21,7 @@ from stages.portable.gallery import gallery_rows
 from stages.portable.ranking import Evidence, Ranker, Ranking
 from stages.preprocess.artifact import channel_rows
 from stages.preprocess.timing import EPOCH
+from stages.workspace import DEFAULT_WORKSPACE, WORKSPACE_VARIABLE
 from stages.workspace.store import Workspace
 
 FEWEST_TO_RECALIBRATE = 20
@@ -39,7 +40,7 @@ class Decoder:
     ) -> None:
         self.model = read_model(Path(model).expanduser())
         self.signal = self.model.card.signal.with_bad(bad_channels)
-        cache = Workspace(Path(workspace or os.environ.get("CAIA_WORKSPACE") or "caia-workspace"))
+        cache = Workspace(Path(workspace or os.environ.get(WORKSPACE_VARIABLE) or DEFAULT_WORKSPACE))
         self.ranker = Ranker(self.model, *gallery_rows(self.model, Path(gallery), cache, device))
         self.pictures = self.ranker.pictures
         self._recalibrated_on: set[int] = set()
