@@ -18,6 +18,23 @@ class Convolution(nn.Module):
         self.folded, self.relu = fuse_conv_bn_eval(convolution, norm), relu
         self._packed: Tensor | None = None
 
+    @torch.no_grad()
+    def round_to_bfloat16(self, typical: Tensor) -> None:
+        """Keeps the output for the `typical` value of each input channel, which plain rounding would shift.
+
+        The kernels want the bias rounded too, so a few weights of the strongest channels make up what it loses.
+        """
+        layer, self._packed = self.folded, None
+        weight, middle = layer.weight.bfloat16(), layer.kernel_size[0] // 2
+        wanted = (layer.weight - weight).sum((2, 3)) @ typical + layer.get_parameter("bias")
+        lost = wanted - wanted.bfloat16()
+        for level, channel in zip(*typical.topk(8), strict=True):
+            taps = weight[:, channel, middle, middle]
+            before = taps.float()
+            taps.copy_(before + lost * level / (level**2 + 1e-4))  # a silent channel can make up nothing
+            lost -= (taps - before) * level
+        layer.weight, layer.bias = nn.Parameter(weight), nn.Parameter(wanted.bfloat16())
+
     def forward(self, maps: Tensor, shortcut: Tensor | None = None) -> Tensor:
         """May overwrite `shortcut`."""
         layer = self.folded

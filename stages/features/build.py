@@ -34,7 +34,8 @@ def build_features(
     views = filtered(views, settings.gains, settings.gains_size or GAINS_SIZE) if settings.gains else views
     ids, recipe = views.ids[rows], settings.in_key() | views.recipe | {"weights": weights_digest}
     # Shards may come from other hardware. If they hold every row, their precision stands and nothing need run.
-    held = (name for name in ("float32", "bfloat16") if only_copies(job, ids, recipe | {"precision": name}))
+    formats = ["float32", "bfloat16"] + ["int8"] * (settings.precision == "int8")
+    held = (name for name in formats if only_copies(job, ids, recipe | {"precision": name}))
     precision, device = next(held, None), "none"
     if precision is None:
         network = load_backbone(backbone, settings, views, device_name)

@@ -2,6 +2,7 @@
 
 import logging
 
+from stages.convolution import fuses_in_one_kernel
 from stages.features.backbones import CLIP_RN50, Backbone
 from stages.features.library import LibraryNetwork
 from stages.features.regions import Network
@@ -16,11 +17,15 @@ log = logging.getLogger("caia")
 
 def load_backbone(backbone: Backbone, settings: FeatureSettings, views: Views, device_name: str) -> Network:
     device = pick_device(device_name)
-    may_round = settings.precision == "auto" and has_native_bfloat16(device)
+    may_round = settings.precision != "float32" and has_native_bfloat16(device)
     weights = settings.weights or backbone.published.download()
     network: Network
     if backbone.name == CLIP_RN50:
-        network = TunedResNet(trainable_clip(weights), settings.layer, may_round).to(device)
+        # A model that was trained with int8 must still run where its kernels are missing.
+        in_bytes = settings.precision == "int8" and fuses_in_one_kernel(device)
+        precision = "int8" if in_bytes else "bfloat16" if may_round else "float32"
+        size = settings.size or backbone.size
+        network = TunedResNet(trainable_clip(weights), settings.layer, precision, size, views.sharpness).to(device)
     else:
         network = LibraryNetwork(backbone, weights, settings.layer).to(device)
         if may_round:

@@ -3,6 +3,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from stages.errors import CaiaError
 from stages.features.backbones import CLIP_RN50, Backbone, backbone_name
 from stages.features.layers import FINAL, layers_of
 from stages.settings import Settings, one_of, words
@@ -26,8 +27,17 @@ class FeatureSettings(Settings):
         description="Copies of each picture: the blur 'pair', the 'original', UBP's 'uncertainty' or the 'bank'.",
     )
     grid: int = Field(4, ge=1, le=7, description="Pool each layer to this many regions a side.")
-    precision: Annotated[str, one_of(["auto", "float32"])] = Field(
-        "auto", description="'auto' uses bfloat16 where it is fast and accurate; 'float32' never does."
+    precision: Annotated[str, one_of(["auto", "float32", "int8"])] = Field(
+        "auto",
+        description="'auto' uses bfloat16 where it is fast and accurate; 'float32' never does; "
+        "'int8' is faster on x86 processors, and less exact.",
+    )
+    size: int | None = Field(
+        None,
+        ge=64,
+        le=224,
+        multiple_of=16,
+        description="Shrink each view to this many pixels a side: faster, but other features than at the usual 224.",
     )
     weights: Path | None = Field(
         None, description="A local weights file (.safetensors or .bin), instead of the download."
@@ -56,9 +66,18 @@ class FeatureSettings(Settings):
         """The same settings in their one spelling."""
         layers = layers_of(backbone, self.layer)
         grid = 1 if layers == (FINAL,) else self.grid
-        return self.model_copy(update={"backbone": backbone.name, "layer": layers, "grid": grid})
+        size = None if self.size == backbone.size else self.size
+        if (size or self.precision == "int8") and (backbone.name != CLIP_RN50 or layers[-1] in ("stage4", FINAL)):
+            option = f"--size {size}" if size else "--precision int8"
+            raise CaiaError(
+                f"{option} works only with RN50 up to stage3, not with {layers[-1]} of {backbone.name}. "
+                "Leave it out of 'caia features' and caia.toml, or choose another layer."
+            )
+        return self.model_copy(update={"backbone": backbone.name, "layer": layers, "grid": grid, "size": size})
 
     def in_key(self) -> dict[str, Any]:
-        plain = self.model_dump(mode="json", exclude={"weights", "gains", "gains_size", "gains_from"})
+        plain = self.model_dump(
+            mode="json", exclude={"weights", "gains", "gains_size", "gains_from"}, exclude_none=True
+        )
         filtering = {"gains": list(self.gains), "gains_size": self.gains_size or GAINS_SIZE} if self.gains else {}
         return plain | {"layer": " ".join(self.layer)} | filtering

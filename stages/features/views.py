@@ -22,6 +22,7 @@ class Views:
     count: int
     read: Callable[[Sequence[str]], np.ndarray]
     recipe: dict[str, Any]  # what the pixels depend on, besides the features' own settings
+    sharpness: float = 1  # the largest share of the unblurred picture in any pixel
 
     def sample(self) -> np.ndarray:
         """The first and last view of a few pictures, which are the same in every shard."""
@@ -31,7 +32,8 @@ class Views:
 def stored_pairs(saliency: Artifact) -> Views:
     row_of, pairs = row_numbers(saliency.path, IDS), open_array(saliency.path, "pair")
     recipe = {"saliency": saliency.info["recipe"], "saliency_version": saliency.manifest.stage_version}
-    return Views(list(row_of), 2, lambda ids: read_rows(pairs, [row_of[picture] for picture in ids]), recipe)
+    sharpness = 1 - saliency.info["recipe"]["w0"]
+    return Views(list(row_of), 2, lambda ids: read_rows(pairs, [row_of[each] for each in ids]), recipe, sharpness)
 
 
 def from_files(views: str, files: Mapping[str, str], fit: str, network_size: int) -> Views:
@@ -44,4 +46,4 @@ def from_files(views: str, files: Mapping[str, str], fit: str, network_size: int
         copies = [[blur(picture, kernel) for kernel in KERNELS[views]] for picture in pictures]
         return np.moveaxis(np.array(copies), -1, 2)
 
-    return Views(sorted(files), len(KERNELS[views]), read, {"fit": fit})
+    return Views(sorted(files), len(KERNELS[views]), read, {"fit": fit}, 0.5 if blur is ubp_blur else 1)

@@ -21,13 +21,13 @@ U2NET = Published(
 )
 
 
-def _opencv(detector: str, picture: np.ndarray) -> np.ndarray:
+def _on_grey(detect: Callable[[np.ndarray], np.ndarray], picture: np.ndarray) -> np.ndarray:
     import cv2
 
     grey = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY)
     if grey.min() == grey.max():  # nothing stands out; the spectral detector would amplify rounding noise
         return np.zeros(grey.shape, np.float32)
-    return getattr(cv2.saliency, detector).create().computeSaliency(grey)[1]
+    return detect(grey)
 
 
 def _to_unit_peak(saliency: np.ndarray) -> np.ndarray:
@@ -39,11 +39,16 @@ def min_max_scaled(saliency: np.ndarray) -> np.ndarray:
 
 
 def fine_grained(picture: np.ndarray) -> np.ndarray:
-    return _to_unit_peak(_opencv("StaticSaliencyFineGrained", picture))
+    from stages.saliency.fine_grained import centre_surround
+
+    return _to_unit_peak(_on_grey(centre_surround, picture))
 
 
 def spectral_residual(picture: np.ndarray) -> np.ndarray:
-    return min_max_scaled(_opencv("StaticSaliencySpectralResidual", picture))
+    import cv2
+
+    detector = cv2.saliency.StaticSaliencySpectralResidual.create()
+    return min_max_scaled(_on_grey(lambda grey: detector.computeSaliency(grey)[1], picture))
 
 
 WITHOUT_WEIGHTS: dict[str, Callable[[np.ndarray], np.ndarray]] = {

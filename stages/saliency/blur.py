@@ -30,4 +30,4 @@ def blur_pair(picture: np.ndarray, saliency: np.ndarray, w0: float, g: float) ->
     """(2, 3, SIZE, SIZE) bytes: the copy that is sharpest where salient, then the one sharpest in the middle."""
     blurred = even_blur(picture, KERNEL)
     sharpness = ((1 - w0) * saliency, (1 - w0) * _centre_bias(g))
-    return np.stack([cv2.blendLinear(picture, blurred, w, 1 - w).transpose(2, 0, 1) for w in sharpness])
+    return np.array([cv2.split(cv2.blendLinear(picture, blurred, w, 1 - w)) for w in sharpness])
