@@ -252,8 +252,9 @@ def test_calibration_finds_the_sharpness_that_theory_gives(lead):
     random = np.random.default_rng(0)
     validation, test = (0.1 * (random.normal(size=(600, 600)) + lead * np.eye(600)) for _ in range(2))
     calibration = calibrate({1: [validation]})
+    in_theory = max(0, validation.diagonal().mean() / 0.01)  # a sharpness is never negative
     for size in (10, 600):
-        assert calibration.sharpness_at(1, size) == pytest.approx(validation.diagonal().mean() / 0.01, rel=0.1, abs=0.8)
+        assert calibration.sharpness_at(1, size) == pytest.approx(in_theory, rel=0.1, abs=0.8)
     confidence = softmax(calibration.sharpness_at(1, 600) * test, axis=1).max(1)
     assert confidence.mean() == pytest.approx((test.argmax(1) == np.arange(600)).mean(), abs=0.04)
 
