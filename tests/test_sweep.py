@@ -194,7 +194,7 @@ GOOD = '[[row]]\nname = "good"\n[[row]]\nname = "b"\n'
         (GOOD, "--set epochs=1", "write STAGE.NAME=VALUE"),
         (GOOD, "--set train.epoch=1", "--set: [train]: Unknown setting 'epoch'. Did you mean 'epochs'?"),
         (GOOD, "--threads 0", "threads cannot be '0'"),
-        (GOOD, "--out s.toml", "File exists: s.toml"),
+        (GOOD, "--out s.toml", "--out needs a folder"),
     ],
 )
 def test_bad_input_stops_before_any_work(project, text, options, expected):
