@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from baselines import clip_input, open_clip_tower
-from helpers import SHARED, Project, array, manifest, needs_shared
+from helpers import SHARED, Project, array, first, manifest, needs_shared
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -90,13 +90,13 @@ def test_without_the_kernels_int8_falls_back_and_says_so(empty, monkeypatch):
 
 def test_an_exported_model_keeps_its_shortcuts(empty):
     simulate = "simulate custom data/custom --subjects 1 --images 20 --exemplars 1 --test-images 2 --days 1"
-    empty.ok(simulate, "--test-showings 2")
+    empty.ok(simulate, "--test-showings 2 --layout fif")
     empty.ok("preprocess custom")
     trained_on = manifest(empty.made("features --precision int8 --size 64 --layer 1"))["info"]["recipe"]
     empty.ok("train --epochs 1")
     empty.ok("export-model")
     with_pictures(empty, textures(2))
-    empty.ok("decode caia-model data/custom/sub-01/day1_test_raw.fif --gallery", empty.data)
+    empty.ok("decode caia-model", first(empty.root, "day1_test*.fif"), "--gallery", empty.data)
     recipes = [manifest(folder)["info"]["recipe"] for folder in empty.workspace.glob("artifacts/features/*")]
     assert recipes == [trained_on] * 2 and trained_on["size"] == 64
 

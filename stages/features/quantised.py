@@ -71,7 +71,8 @@ class _Block(nn.Module):
             steps = _steps([maps])
             self.narrow.append(_convolution([convolution.folded], *before, steps))
         self.narrow.append(_pool(pool, len(steps)))
-        self.shortcut, last = None, [block.widen.folded]
+        self.shortcut = None
+        last: list[nn.Module] = [block.widen.folded]
         if len(block.shortcut):  # its output has a sign, so it is summed inside one convolution and never stored
             self.shortcut, last = _pool(pool, len(steps_in)), [*last, block.shortcut.get_submodule("1.folded")]
             maps, steps = torch.cat([maps, sample], 1), torch.cat([steps, steps_in])
