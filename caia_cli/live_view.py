@@ -18,12 +18,12 @@ SENTENCES = {
     "gap": "signal: a gap of {seconds:.3g} s",
     "late": "event {event}: its marker came {seconds:.3g} s late",
     "skipped": "event {event}, marker {marker}: skipped: {problem}",
-    "ranking": "event {event}, marker {marker} x{repetitions}: {top[0][picture]} {top[0][confidence]:.0%}",
+    "ranking": "event {event}, marker {marker} x{repetitions}: {top[0][picture]} {about}{top[0][confidence]:.0%}",
 }
 
 
 def sentence(line: Mapping[str, Any]) -> str:
-    return printable(SENTENCES[line["type"]].format_map(line))
+    return printable(SENTENCES[line["type"]].format_map({**line, "about": "~" * (not line.get("calibrated"))}))
 
 
 class View:

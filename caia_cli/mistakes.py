@@ -23,9 +23,9 @@ def check_paths(parameters: Iterable[Any], values: Mapping[str, Any]) -> None:
         for path in (Path(str(each)) for each in (value if isinstance(value, list | tuple) else [value]) if each):
             # A recording such as CTF's is a folder with a suffix.
             if (kind.startswith("FILE") or (kind == "RECORDING" and not path.suffix)) and path.is_dir():
-                raise CaiaError(f"{name} needs a file, but '{path}' is a folder. Give the file's own name.")
+                raise CaiaError(f"{name} needs a file, not a folder: {path}. Give the file's own name.")
             if kind in ("DIR", "FOLDER") and path.is_file():
-                raise CaiaError(f"{name} needs a folder, but '{path}' is a file. Name a folder.")
+                raise CaiaError(f"{name} needs a folder, not a file: {path}. Name a folder.")
 
 
 def check_page_path(out: Path | None) -> None:

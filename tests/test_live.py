@@ -7,6 +7,7 @@ import uuid
 import mne
 import numpy as np
 import pytest
+from command_line import next_command
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.console import Console
@@ -64,8 +65,9 @@ def of_type(lines, kind):
 
 def listen(project, name, *options):
     streams = "--signal", name, "--markers", f"{name}-markers"
-    printed = project.ok("live caia-model", GALLERY, *streams, "--top 6", *options).stdout
-    return [json.loads(line) for line in printed.splitlines()]
+    result = project.ok("live caia-model", GALLERY, *streams, "--top 6", *options)
+    assert next_command(result.stderr) == f"decode caia-model RECORDING {GALLERY}"
+    return [json.loads(line) for line in result.stdout.splitlines()]
 
 
 def test_live_on_a_replayed_recording_ranks_as_decode_does(exported):
@@ -78,7 +80,8 @@ def test_live_on_a_replayed_recording_ranks_as_decode_does(exported):
     with exported.start("replay two_raw.fif --speed 20 --name", name) as replay:
         try:
             lines = listen(exported, name, "--stop-after 1")
-            assert "13.2 s and 38 markers" in replay.communicate(timeout=60)[0]
+            printed, log = replay.communicate(timeout=60)
+            assert "13.2 s and 38 markers" in printed and next_command(log) == "live MODEL --gallery FOLDER"
         finally:
             replay.kill()
     decoded = exported.json("decode caia-model two_raw.fif", GALLERY, "--repetitions all --top 6")

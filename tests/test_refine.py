@@ -4,6 +4,7 @@ from pathlib import Path
 import huggingface_hub
 import numpy as np
 import pytest
+from command_line import next_command
 from helpers import Project, array, manifest
 from pictured import save_study
 from safetensors.torch import load_file, save_file
@@ -41,6 +42,7 @@ def input_of(project, artifact, name):
 @pytest.mark.parametrize("refine", [VERSATILE, ADAPTED], ids=["versatile", "ip-adapter"])
 def test_a_picture_depends_on_its_own_response_and_the_seed_alone(drawn, refine):
     together = drawn.made(refine)
+    assert next_command(drawn.ok(refine).stderr) == "reconstruct eval"
     assert array(together, "filtered").shape == (3, 32, 32, 3)
     assert not np.array_equal(array(together, "filtered"), array(together, "unfiltered"))
     assert list(manifest(together)["info"]["regressors"]) == ["image", "text"]

@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+from command_line import next_command
 from helpers import TINY, Project
 from scipy import stats
 
@@ -31,7 +32,8 @@ def test_the_demo_runs_every_stage_in_its_own_folder(demo):
     assert report["results"][0]["simulated"] and report["results"][0]["top5_p"] < 0.001
     assert [path.name for path in project.root.iterdir()] == ["caia-demo"]
     assert "SIMULATED" in (project.root / report["report"]).read_text(encoding="utf-8")
-    assert project.builds("demo") == []
+    log = project.ok("demo").stderr
+    assert ": built in" not in log and next_command(log).startswith("export-model --workspace caia-demo")
 
 
 def test_the_default_model_beats_chance_on_three_seeds(lab):

@@ -12,11 +12,15 @@ TEST, TRAIN = "data/custom/sub-01/day1_test_raw.fif", "data/custom/sub-01/day1_t
 GALLERY = "--gallery gallery"
 
 
+def save_tiny_backbone(folder):
+    torch.manual_seed(0)
+    save_file(timm.create_model("test_vit").state_dict(), folder / "tiny.safetensors")
+
+
 def lab_with_model(folder, layout="fif"):
     project = Project(folder)
     project.ok(SIMULATE, "--layout", layout)
-    torch.manual_seed(0)
-    save_file(timm.create_model("test_vit").state_dict(), folder / "tiny.safetensors")
+    save_tiny_backbone(folder)
     project.ok("preprocess custom")
     project.ok("features --backbone timm:test_vit --weights tiny.safetensors")
     project.ok("train --epochs 1")
