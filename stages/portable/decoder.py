@@ -1,5 +1,6 @@
 """An exported model and a gallery, ready for recordings."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -23,6 +24,8 @@ from stages.preprocess.artifact import channel_rows
 from stages.preprocess.timing import EPOCH
 from stages.workspace import DEFAULT_WORKSPACE, WORKSPACE_VARIABLE
 from stages.workspace.store import Workspace
+
+log = logging.getLogger("caia")
 
 FEWEST_TO_RECALIBRATE = 20
 
@@ -81,6 +84,8 @@ class Decoder:
         """As `decode`, one at a time."""
         settings, evidence = self._reading(options), Evidence(repetitions)
         recording = recording_of(data, settings)
+        for caution in recording.cautions:
+            log.warning("warning: %s", caution)
         markers, problems = markers_of(recording, settings), []
         trials = trials_at(recording, self.chain(recording), [marker.place for marker in markers])
         latest: dict[str, Any] = {}

@@ -1,6 +1,7 @@
 """The one training loop of every method."""
 
 import copy
+import math
 import time
 from dataclasses import dataclass, field
 
@@ -9,9 +10,9 @@ import torch
 from torch import Tensor
 
 from stages.hardware import has_native_bfloat16
+from stages.model.architecture import ENCODERS
 from stages.model.brain import BrainDecoder
 from stages.model.codes import Codes
-from stages.model.encoders import ENCODERS
 from stages.model.ranks import Ranks
 from stages.train.data import TrainingData
 from stages.train.objective import Batch, Objective
@@ -78,7 +79,7 @@ class Trainer:
             self._galleries = [
                 part
                 for gallery in firsts
-                for part in gallery.tensor_split(-(-len(gallery) // PIXEL_GALLERY) if each_pair else 1)
+                for part in gallery.tensor_split(math.ceil(len(gallery) / PIXEL_GALLERY) if each_pair else 1)
             ]
 
     def _mixed_precision(self, wanted: bool = True) -> torch.autocast:
@@ -94,7 +95,7 @@ class Trainer:
 
     def _shuffled_batches(self) -> list[Tensor]:
         fitted = self.data.fitted
-        steps = min(-(-len(fitted) // self.settings.batch_size), len(fitted) // 2)
+        steps = min(math.ceil(len(fitted) / self.settings.batch_size), len(fitted) // 2)
         if not self._by_picture:
             return list(fitted[torch.randperm(len(fitted))].tensor_split(steps))
         shown, picture_of = self.data.pictures[fitted].unique(return_inverse=True)
