@@ -79,4 +79,5 @@ class Fusible(NamedTuple):
         lean = gates - 0.5  # (candidates, regions, queries)
         dots = even @ brain.T + (lean * (self.change @ (brain if self.axes is None else brain @ self.axes).T)).sum(1)
         squared = self.even_squared + (lean * torch.baddbmm(self.twice_with_even, self.gram, lean)).sum(1)
-        return (dots * squared.clamp(min=1e-12).rsqrt()).T
+        # Flattening straightens the transposed gradient, which would slow every product above.
+        return (dots * squared.clamp(min=1e-12).rsqrt()).flatten().view_as(dots).T

@@ -107,6 +107,12 @@ def _pictures(run: Run, cite: Citations) -> Iterator[str]:
         return
     pooled = f", pooled to a grid of {recipe['grid']} by {recipe['grid']}" * (recipe["grid"] > 1)
     yield f"Picture features came from a frozen {network} in {library}, at layer {recipe['layer']}{pooled}."
+    if "size" in recipe:
+        yield f"Its input was reduced to {recipe['size']} pixels a side."
+    if "gains" in recipe:
+        yield f"Spatial-frequency bands were first scaled by {', '.join(f'{gain:.2f}' for gain in recipe['gains'])}."
+    if recipe["precision"] != "float32":
+        yield f"The network computed in {recipe['precision']}."
 
 
 def _training(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
