@@ -40,7 +40,8 @@ class Dictionary:
 
     def names(self, key: str) -> list[str]:
         stored = self.field(key)
-        return [str(name) for name in stored[:]] if isinstance(stored, list | tuple | StoredArray) else []
+        is_list = isinstance(stored, list | tuple) or (isinstance(stored, StoredArray) and stored.shape)
+        return [str(name) for name in stored[:]] if is_list else []
 
 
 def rate_of(times: np.ndarray) -> float:

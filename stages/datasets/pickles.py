@@ -19,6 +19,8 @@ from stages.datasets.stored import Span, StoredArray
 from stages.errors import CaiaError
 
 INLINE_BYTES = 1 << 16
+MOST_STEPS, MOST_VALUES, MOST_DEPTH = 2_000_000, 5_000_000, 16  # an array of numbers or text counts as one value
+MOST_REPEATED = 256 << 20  # bytes by which references may make the content larger than its file
 OPCODES = """
     APPEND APPENDS BINFLOAT BINGET BININT BININT1 BININT2 BINPUT EMPTY_DICT EMPTY_LIST EMPTY_TUPLE GLOBAL
     LONG1 LONG_BINGET LONG_BINPUT MARK MEMOIZE NEWFALSE NEWTRUE NONE PROTO REDUCE
@@ -41,8 +43,19 @@ _STAND_INS: dict[tuple[str, str], Callable[..., object]] = {
     ("numpy.core.numeric", "_frombuffer"): lambda content, dtype, *rest: StoredArray().fill(
         content, dtype.value, *rest
     ),
-    ("_codecs", "encode"): lambda text, _: text.encode("latin1"),  # how protocol 2 spells bytes
 }
+
+
+class _Counted(dict[int, Callable[[Any], None]]):
+    """The unpickler's table of steps. One byte of a file can make an object of a hundred."""
+
+    steps = 0
+
+    def __getitem__(self, code: int) -> Callable[[Any], None]:
+        self.steps += 1
+        if self.steps > MOST_STEPS:
+            raise ValueError(f"it has over {MOST_STEPS:,} parts, where a few arrays are expected")
+        return super().__getitem__(code)
 
 
 class _Reader(pickle._Unpickler):
@@ -57,8 +70,18 @@ class _Reader(pickle._Unpickler):
     def __init__(self, file: IO[bytes], path: Path) -> None:
         super().__init__(file)
         self.file, self.path, self.size = file, path, os.fstat(file.fileno()).st_size
+        self.dispatch, self.encoded = _Counted(self.dispatch), 0  # type: ignore[misc]
+
+    def encode(self, text: str, _: object) -> bytes:
+        """How protocol 2 spells bytes."""
+        self.encoded += len(text)
+        if self.encoded > self.size + MOST_REPEATED:
+            raise ValueError("it unpacks to far more than its size")
+        return text.encode("latin1")
 
     def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == ("_codecs", "encode"):
+            return self.encode
         stand_in = _STAND_INS.get((module.replace("numpy._core", "numpy.core"), name))
         if stand_in is None:
             raise CaiaError(
@@ -128,10 +151,32 @@ def _seek_pickle(file: IO[bytes]) -> None:
             members = [member for member in archive.infolist() if member.filename.endswith("/data.pkl")]
         if not members or members[0].compress_type != zipfile.ZIP_STORED:
             raise ValueError("it is a zip archive, not the output of torch.save")
+        if members[0].header_offset < 0:
+            raise EOFError
         file.seek(members[0].header_offset + 26)  # the lengths of the name and the extra field
         file.seek(sum(struct.unpack("<HH", file.read(4))), os.SEEK_CUR)
     elif not start.startswith(pickle.PROTO):
         raise ValueError(f"it starts with {start!r}, not like a NumPy, pickle or PyTorch file")
+
+
+def _require_modest(content: object, size: int) -> None:
+    """A few bytes of references can stand for a list that holds itself, or for billions of values."""
+    level, values, length = [content], 0, 0
+    for _ in range(MOST_DEPTH):
+        below: list[object] = []
+        for item in level:
+            if isinstance(item, str | bytes):
+                length += len(item)
+            elif isinstance(item, list | tuple | dict):
+                below += item.values() if isinstance(item, dict) else item
+            elif isinstance(item, StoredArray) and item.dtype.hasobject:
+                below += item[...].flat
+            if values + len(below) > MOST_VALUES or length > size + MOST_REPEATED:
+                raise ValueError("it unpacks to far more than its size")
+        if not below:
+            return
+        level, values = below, values + len(below)
+    raise ValueError("it is nested too deeply")
 
 
 def read_dictionary(path: Path) -> dict[str, Any]:
@@ -140,6 +185,7 @@ def read_dictionary(path: Path) -> dict[str, Any]:
         try:
             _seek_pickle(file)
             content = _Reader(file, path).load()
+            _require_modest(content, path.stat().st_size)
             if isinstance(content, StoredArray) and content.dtype.hasobject and content.shape == ():
                 content = content[...].item()
             if not isinstance(content, dict):
@@ -149,6 +195,6 @@ def read_dictionary(path: Path) -> dict[str, Any]:
             problem = "it ends too early, as an interrupted download does"
         except (pickle.UnpicklingError, ValueError) as error:
             problem = str(error).splitlines()[0]
-        except (LookupError, TypeError, AttributeError, OverflowError):
+        except (LookupError, TypeError, AttributeError, OverflowError, NotImplementedError):
             problem = "it is damaged, or holds more than arrays, lists and numbers"
     raise CaiaError(f"Cannot read {path}: {problem}. Download or copy the file again.")

@@ -212,8 +212,8 @@ def _array(path: Path, settings: SourceSettings, day: int) -> Cut:
         rate = float(settings.array_rate or stated["sfreq"])
         start = float(stated["tmin"] if settings.array_start is None else settings.array_start)
         names = list(settings.array_channels) or channel_words(stated.get("channels", []))
-        first = round(start * rate)
-    except (ValueError, TypeError, KeyError, AttributeError, OverflowError):
+        first = np.int32(round(start * rate))
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
         raise CaiaError(
             f"{path} does not say its rate and when its trials start. Pass --array-rate and --array-start, or "
             f'write {sidecar.name} beside it: {{"sfreq": 250, "tmin": -0.2, "channels": ["O1", "Oz", "O2"]}}.'

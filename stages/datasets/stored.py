@@ -11,14 +11,16 @@ import numpy as np
 
 from stages.errors import CaiaError
 
+MOST_AXES = 32
 MOST_IN_MEMORY = 1_200_000_000  # bytes
 
 
 def open_npy(path: Path) -> np.memmap:
     """A plain array, mapped. A pickled one is refused."""
     try:
-        return np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError, TokenError):
+        with np.errstate(over="raise"):
+            return np.lib.format.open_memmap(path, mode="r")
+    except (ValueError, EOFError, TokenError, ArithmeticError, SyntaxError, TypeError, RecursionError):
         raise CaiaError(f"{path} is not a complete .npy array of numbers. Write it with numpy.save.") from None
 
 
@@ -49,9 +51,13 @@ class StoredArray:
         self, content: Any, dtype: np.dtype, shape: tuple[int, ...], order: str, axes: tuple[int, ...] | None = None
     ) -> Self:
         """`axes` reorders an array that was stored as it lay in memory."""
+        if len(shape) > MOST_AXES:
+            raise ValueError("an array is malformed")
         self._axes = tuple(range(len(shape))) if axes is None else tuple(axes)
         if sorted(self._axes) != list(range(len(shape))) or not all(type(length) is int for length in shape):
             raise ValueError("an array is malformed")
+        if math.prod(length or 1 for length in shape) * (dtype.itemsize or 2**62) >= 2**62:
+            raise ValueError(f"an array has the impossible shape {shape} of {dtype}")
         self._stored_shape, self._content = tuple(shape), content
         self._order: Literal["C", "F"] = "F" if order == "F" else "C"
         self.shape, self.dtype = tuple(shape[axis] for axis in self._axes), dtype

@@ -7,6 +7,7 @@ import math
 import re
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -19,6 +20,7 @@ from stages.errors import CaiaError, a_few
 
 SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 MAX_BYTES = 256 << 20
+MOST_LINES, MOST_CELLS = 2_000_000, 30_000_000
 HEAD_BYTES, HEAD_LINES = 1 << 16, 50
 DELIMITERS = "\t,;|"
 BLANKS = frozenset(["", "n/a", "na", "nan", "none", "null", "#n/a", "-"])
@@ -76,10 +78,13 @@ def _text(path: Path) -> str:
         raise CaiaError(f"{path} is not a whole gzip file. Download or copy it again.") from None
     if len(content) > MAX_BYTES:
         raise CaiaError(f"{path} is larger than {MAX_BYTES >> 20} MB. Give each recording a table of its own.")
-    decoded = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.1).best()
-    if decoded is None or content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise CaiaError(f"{path} is not a text file. Save the sheet as CSV in UTF-8.")
-    return str(decoded)
+    if not content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        if b"\0" not in content:
+            with suppress(UnicodeDecodeError):  # a guess may take UTF-8 with few accents for something else
+                return content.decode("utf-8-sig")
+        if decoded := from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.1).best():
+            return str(decoded)
+    raise CaiaError(f"{path} is not a text file. Save the sheet as CSV in UTF-8.")
 
 
 def _find_header(text: str, wanted: Wanted) -> tuple[int, str, list[str]]:
@@ -114,6 +119,11 @@ class Table:
     def read(cls, path: Path, wanted: Wanted) -> Self:
         text = _text(path)
         above, delimiter, header = _find_header(text, wanted)
+        count = max(text.count("\n"), text.count("\r"))
+        if count > MOST_LINES or max(count * len(header), text.count(delimiter)) > MOST_CELLS:
+            raise CaiaError(
+                f"{path} has over {MOST_LINES:,} lines or {MOST_CELLS:,} cells. Give each recording a table of its own."
+            )
         body = islice(io.StringIO(text, newline=""), above + 1, None)
         reader, rows, lines = csv.reader(body, delimiter=delimiter, skipinitialspace=True, strict=True), [], []
         try:

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -60,7 +61,7 @@ class Choices:
         # A command run from another folder must not lose the settings that made this workspace.
         earlier = [self._home / self.record.config] if self.record.config else []
         places = [Path(CONFIG).resolve(), *earlier] if use_config else []
-        self._config_path = next((path for path in places if path.is_file()), None)
+        self._config_path = next((path for path in places if os.path.isfile(path)), None)
         self._config = read_config(self._config_path) if self._config_path else {}
         if self._config_path and earlier and self._config_path not in earlier:
             log.warning("using %s, not %s as before", self._config_path, earlier[0])

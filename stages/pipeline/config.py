@@ -2,6 +2,7 @@
 
 import tomllib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ SECTIONS: dict[str, type[Settings]] = {
     "refine": RefineSettings,
 }
 IDENTIFYING, REDRAWING = ("preprocess", "saliency", "features", "train"), ("prepare", "encode", "fit", "refine")
+MOST_TOML_BYTES = 1 << 20
 PATH_SETTINGS = ("source", "images", "table", "weights", "adapter")
 
 Values = dict[str, Any]
@@ -34,13 +36,23 @@ Values = dict[str, Any]
 
 def with_paths(values: Mapping[str, Any], convert: Callable[[Path], Path | str]) -> Values:
     paths = {name: values[name] for name in PATH_SETTINGS if isinstance(values.get(name), str | Path)}
-    return {**values, **{name: convert(Path(path).expanduser()) for name, path in paths.items()}}
+    converted = dict(values)
+    for name, path in paths.items():
+        try:
+            with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
+                Path(path).stat()  # the system knows which names it cannot have
+            converted[name] = convert(Path(path).expanduser())
+        except (OSError, ValueError, RuntimeError):
+            raise CaiaError(f"{name} cannot be {str(path)[:200]!r}, which is no usable path. Correct it.") from None
+    return converted
 
 
 def read_toml(path: Path) -> Values:
+    if path.stat().st_size > MOST_TOML_BYTES:
+        raise CaiaError(f"{path} is larger than {MOST_TOML_BYTES >> 20} MB, so it holds no settings. Check the name.")
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise CaiaError(
             f"{path} is not TOML in UTF-8: {error}. Put text in quotes, and Windows paths in 'single' ones."
         ) from None

@@ -1,6 +1,7 @@
 """From a sweep file to the rows of its table, each with complete and valid settings."""
 
 import logging
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ log = logging.getLogger("caia")
 
 # Given for a whole sweep, these reach only the rows that have a use for them.
 ONLY_WITH = {("train", "image_network"): ("blend", "pixels"), ("saliency", "weights"): ("backend", "u2net")}
+MOST_CROSSED = 1000
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ def _variant(name: str, choices: Choices, pins: Pins, own: Pins, stages: Sequenc
 
 def _crossed(name: str, choices: Choices, lists: Pins, own: Pins, stages: Sequence[str]) -> Iterator[Row]:
     """Combinations that come to the same settings make one row, named by what it really runs."""
+    if (count := math.prod(map(len, lists.values()))) > MOST_CROSSED:
+        raise CaiaError(f"Crossing makes {count:,} rows, and the limit is {MOST_CROSSED:,}. Cross fewer values.")
     combinations = (dict(zip(lists, values, strict=True)) for values in product(*lists.values()))
     every = [_variant(name, choices, pins, own, stages) for pins in combinations]
     distinct = {str(row.settings): row for row in every}.values()

@@ -40,8 +40,11 @@ def create_array(folder: Path, name: str, rows: int, layout: Layout, chunk_rows:
         if layout.smooth
         else numcodecs.Blosc(cname="zstd", clevel=1, shuffle=numcodecs.Blosc.SHUFFLE)
     )
-    return zarr.open_group(folder / GROUP, mode="a", zarr_format=2).create_array(
-        name,
+    # Not through the group, which would take a hard link. exFAT and many network shares have none.
+    zarr.open_group(folder / GROUP, mode="a", zarr_format=2)
+    return zarr.create_array(
+        folder / GROUP / name,
+        zarr_format=2,
         shape=(rows, *layout.shape),
         chunks=(chunk_rows, *layout.shape),
         dtype=layout.dtype,

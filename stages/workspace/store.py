@@ -1,5 +1,6 @@
 """Finds artifacts, and builds the missing ones aside, under a lock."""
 
+import errno
 import logging
 import math
 import re
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("caia")
 
 PARTIAL = ".partial"
+NO_SUCH_FILE = (errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 SMALL = 4 << 20  # bytes of an artifact that is read through whenever it is opened
 LIBRARIES = {
     "braindecode": "braindecode",
@@ -93,8 +95,12 @@ class Workspace:
         reread = 0 if path in self._read_through else math.inf if self._building else SMALL
         try:
             found = self.digests.of({name: f"{path}/{name}" for name in manifest.files}, reread)
-        except FileNotFoundError as error:
-            raise DamagedError(path, f"{Path(error.filename).relative_to(path)} is missing") from None
+        except OSError as error:
+            if error.errno not in NO_SUCH_FILE:
+                raise
+            raise DamagedError(path, f"{error.filename[len(str(path)) + 1 :]} is missing") from None
+        except ValueError:
+            raise DamagedError(path, "its manifest names an impossible file") from None
         for name, digest in manifest.files.items():
             if found[name] != digest:
                 raise DamagedError(path, f"{name} has changed")

@@ -58,6 +58,8 @@ def _members(archive: Path) -> list[ZipInfo]:
     for member in members:
         if escapes(member.filename):
             raise UnusableArchiveError(f"its entry {member.filename!r} lies outside the folder")
+        if not 0 <= member.header_offset < archive.stat().st_size:
+            raise UnusableArchiveError(f"its entry {member.filename!r} cannot be read")
         if stat.S_IFMT(member.external_attr >> 16) not in (0, stat.S_IFREG, stat.S_IFDIR):
             raise UnusableArchiveError(f"its entry {member.filename!r} is a link or a device")
     files = [

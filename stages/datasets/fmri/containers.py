@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from stages.datasets.fmri.matlab import require_real_numbers
 from stages.datasets.fmri.study import check_size, from_extra, reading
 from stages.datasets.stored import StoredArray
 from stages.errors import CaiaError
@@ -127,9 +128,11 @@ def _mat(path: Path) -> Iterator[Variable]:
     from scipy.io import loadmat, matlab, whosmat
 
     def load(name: str) -> np.ndarray:
+        if version == 1:
+            require_real_numbers(path, name)
         return loadmat(path, variable_names=[name])[name]
 
-    if matlab.matfile_version(path)[0] == 2:
+    if (version := matlab.matfile_version(path)[0]) == 2:
         yield from _hdf5(path, matlab=True)
         return
     for name, shape, kind in whosmat(path):

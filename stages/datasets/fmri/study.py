@@ -60,8 +60,10 @@ def reading(path: Path) -> Iterator[None]:
     """Each library fails in its own way on a damaged file."""
     try:
         yield
-    except (CaiaError, MemoryError):
+    except CaiaError:
         raise
+    except MemoryError:
+        raise CaiaError(f"{path} is damaged, or needs more memory than is free. Check the file.") from None
     except Exception as error:
         require_downloaded([path])
         raise CaiaError(f"Cannot read {path}: {str(error).rstrip('.')}. Save, copy or download it again.") from None
