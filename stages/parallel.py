@@ -50,6 +50,13 @@ def progress(title: str, total: int, unit: str, done: int = 0) -> tqdm:
     )
 
 
+def tracked(title: str, items: Iterable[Item], total: int, unit: str) -> Iterator[Item]:
+    with progress(title, total, unit) as bar:
+        for item in items:
+            yield item
+            bar.update()
+
+
 def duration(seconds: float) -> str:
     for size, unit in ((86400, "days"), (3600, "hours"), (60, "minutes")):
         if seconds >= 2 * size:

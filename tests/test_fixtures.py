@@ -1,17 +1,25 @@
 """Every release must open what the earlier formats wrote. docs/reliability.md says how to add a fixture."""
 
 import json
+import math
 import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
+from stages.model.architecture import Architecture
+from stages.model.decoder import Decoder
 from stages.portable import card
 from stages.workspace import artifact
 from stages.workspace.arrays import read_array
 from stages.workspace.store import Workspace
 
 FIXTURES = Path(__file__).with_name("fixtures")
+
+
+def waves(shape, phase):
+    return 0.1 + (torch.arange(math.prod(shape)).double().square() + phase).sin().float().view(shape)
 
 
 @pytest.fixture(params=range(1, max(artifact.FORMAT_VERSION, card.FORMAT_VERSION) + 1))
@@ -39,6 +47,15 @@ def test_the_stored_model_scores_as_it_did(empty, expected):
         name: then[name] for name in ("run", "top1", "top5")
     }
     assert read_array(next(empty.workspace.glob("artifacts/scores/*")), "scores") == pytest.approx(scores, abs=1e-4)
+
+
+def test_weights_of_the_default_model_keep_their_names_and_meaning():
+    """That model is too large to store, so a formula stands for its weights. The scores are those of format 1."""
+    decoder = Decoder(Architecture(3, 20, 250.0, 8, rank=4, width=6)).eval()
+    stored = json.loads((FIXTURES / "default-model.json").read_bytes())
+    decoder.load_state_dict({name: waves(shape, at) for at, (name, shape) in enumerate(stored["shapes"].items())})
+    scores = decoder(waves([2, 3, 20], 1) - 0.1, decoder.coder(waves([4, 2, 16, 8], 2)))[0]
+    assert scores.flatten().tolist() == pytest.approx(stored["scores"], abs=1e-4)
 
 
 def test_the_exported_model_ranks_as_it_did(empty, expected):

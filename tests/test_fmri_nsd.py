@@ -160,3 +160,7 @@ def test_options_of_the_other_kind_of_simulation_are_refused(empty):
     assert "--band does not apply to nsd" in empty.fails("simulate nsd out --band alpha")
     assert "--voxels does not apply" in empty.fails("simulate things-eeg out --voxels 50")
     assert "give ranges such as" in empty.fails("simulate nsd out --cycles 8-4")
+
+
+def test_inspect_points_to_the_command_that_reads_fmri(raw):
+    assert "caia reconstruct prepare" in raw.fails("inspect data/nsd")

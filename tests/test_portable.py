@@ -294,3 +294,12 @@ def test_export_replaces_no_other_files_and_refuses_a_paired_model(exported):
     assert "holds other files" in exported.fails("export-model --out gallery")
     exported.ok("train --epochs 1 --protocol paired")
     assert "is paired" in exported.fails("export-model")
+
+
+def test_clean_keeps_what_was_exported_from_the_current_model(exported):
+    def states():
+        return [each["state"] for each in exported.json("status")["artifacts"] if each["stage"] == "portable"]
+
+    assert states() == ["current"]
+    exported.ok("train --epochs 2")
+    assert states() == ["unused"]

@@ -11,6 +11,7 @@ from stages.bands.response import measure, unresolved_from
 from stages.errors import CaiaError
 from stages.features.artifact import picture_rows
 from stages.model.wavelets import BANDS
+from stages.parallel import tracked
 from stages.train.artifact import load_decoder
 from stages.train.data import load_training
 from stages.workspace.arrays import write_arrays
@@ -41,7 +42,7 @@ def build_bands(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, Any
             "resolved": not neighbours[band],
             "unresolved_from": neighbours[band],
         }
-        for band, name in enumerate(BANDS)
+        for band, name in tracked("probing bands", enumerate(BANDS), len(BANDS), "band")
     ]
     gains = np.stack([response.gain for response in responses]).astype(np.float32)
     write_arrays(job.out, band=list(BANDS), taps=taps.numpy(), frequency=responses[0].frequencies, gain=gains)

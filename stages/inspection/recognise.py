@@ -7,6 +7,7 @@ from stages.datasets import things_eeg, things_meg
 from stages.datasets.bids import Bids
 from stages.datasets.custom import Custom
 from stages.datasets.dictionaries import Dictionary
+from stages.datasets.fmri.finding import holds_nsd
 from stages.datasets.folders import walk
 from stages.datasets.formats import FORMATS, format_of, is_recording_folder
 from stages.datasets.settings import SourceSettings
@@ -49,6 +50,8 @@ def _is_eeg1(recording: Path) -> bool:
 
 
 def recognise(path: Path) -> str | None:
+    if holds_nsd(path):
+        raise CaiaError(f"{path} holds fMRI. Read it with 'caia reconstruct prepare --source {path}'.")
     files = things_files(path)
     by_place = {dataset: file for file in reversed(files) if (dataset := _things_dataset(file))}
     if len(by_place) > 1:

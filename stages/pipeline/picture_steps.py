@@ -85,7 +85,7 @@ class PictureSteps:
                 origin = {"fit": learned["fit"]} | build_with("features.build:mark_taught", job, prepared, files)
             return info | ({"gains_from": origin} if origin else {})
 
-        step = partial(Step, "features", 1, build)
+        step = partial(Step, "features", 2, build)
         if from_pairs:
             inputs = {"saliency": self.saliency(saliency)}
             return step(settings=settings.in_key(), inputs=inputs, sources=sources)

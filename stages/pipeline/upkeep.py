@@ -17,6 +17,8 @@ from stages.workspace.survey import Entry, inputs_of, survey
 
 REREAD = ("trials", "prestimulus", "portable")  # made from the recordings, while the pictures are there too
 FROM_RECORDINGS = ("epochs", *REREAD)
+# Made on request. They are current for as long as their inputs are.
+ON_REQUEST = (*REREAD, "repetitions", "audit", "removal", "internals", "quality")
 MODELS = ("model", "fit")
 
 
@@ -74,6 +76,15 @@ def _unpreparable(entries: list[Entry], choices: Choices, orphans: set[str]) -> 
     return {entry.key for entry in entries if entry.stage == "prepared" and entry.manifest and is_gone(entry.manifest)}
 
 
+def _with_requested(entries: list[Entry], planned: set[str]) -> list[Entry]:
+    requested = set[str]()
+    for stage in ON_REQUEST:  # a later one may read an earlier one
+        for entry in entries:
+            if entry.stage == stage and entry.manifest and (planned | requested) >= set(entry.manifest.inputs.values()):
+                requested.add(entry.key)
+    return [replace(entry, state="current", reason="") if entry.key in requested else entry for entry in entries]
+
+
 def take_stock(workspace: Workspace, choices: Choices) -> Status:
     """A workspace that only redraws pictures misses nothing of identification, and the other way round."""
     plan, present = Plan(workspace, choices), {path.parent.name for path in workspace.folders()}
@@ -92,13 +103,7 @@ def take_stock(workspace: Workspace, choices: Choices) -> Status:
     except CaiaError as error:
         problem = problem or str(error)
     steps = {step.key: step for step in planned}
-    entries = [
-        # Scores under any protocol are current while their pictures are.
-        replace(entry, state="current", reason="")
-        if entry.stage == "quality" and entry.manifest and steps.keys() >= set(entry.manifest.inputs.values())
-        else entry
-        for entry in survey(workspace, list(steps.values()))
-    ]
+    entries = _with_requested(survey(workspace, list(steps.values())), set(steps))
     current = {entry.key for entry in entries if entry.state == "current"}
     missing, orphans = [steps[key] for key in steps if key not in current], _orphans(entries, plan.sources.dataset)
     return Status(entries, missing, problem, orphans | _unpreparable(entries, choices, orphans))

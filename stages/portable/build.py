@@ -14,6 +14,7 @@ from stages.evaluate.scorer import is_costly
 from stages.features.artifact import PictureRows, picture_rows
 from stages.model.architecture import Architecture
 from stages.model.brain import BrainDecoder
+from stages.parallel import tracked
 from stages.portable.card import CLEANING, Card, Pictures, Signal
 from stages.portable.chain import Chain
 from stages.portable.confidence import Calibration, calibrate
@@ -96,7 +97,8 @@ def _calibration(members: Sequence[BrainDecoder], trials: Mapping[str, np.ndarra
     """`trials` starts with the pictures that were shown most."""
     galleries = [member.gallery(code_pictures(member.coder, stored, stored.rows_of([*trials]))) for member in members]
     most, scores = len([*trials.values()][len(trials) // 2]), defaultdict(list)
-    for count in {*(2**power for power in range(most.bit_length())), most}:
+    counts = {*(2**power for power in range(most.bit_length())), most}
+    for count in tracked("calibrating", counts, len(counts), "count"):
         enough = [own for own in trials.values() if len(own) >= count]
         for group in range(min(MOST_GROUPS, most // count)):
             batches = torch.from_numpy(group_means(enough, count, group)).split(QUERIES_AT_ONCE)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from stages.errors import CaiaError
 from stages.model.fourier import MEAN, band_of
+from stages.parallel import tracked
 from stages.reconstruct.prepare.artifact import open_pictures, read_digests
 from stages.workspace.arrays import read_array, write_arrays
 from stages.workspace.artifact import Artifact, Job
@@ -50,7 +51,8 @@ def build_basis(job: Job, components: int) -> dict[str, Any]:
     packed, counts, variance = torch.zeros(min(components, len(distinct)), spectra.shape[1]), [], 0.0
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        for ring in _rings(*mean.shape[2:]):
+        rings = _rings(*mean.shape[2:])
+        for ring in tracked("principal components", rings, len(rings), "ring"):
             _, strengths, axes = torch.svd_lowrank(spectra[:, ring], min(components + SPARE, len(spectra), len(ring)))
             counts.append(kept := min(components, int((strengths > NEGLIGIBLE * norm).sum())))
             if kept:

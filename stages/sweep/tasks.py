@@ -1,12 +1,14 @@
 """Builds many steps, each once and after its inputs. A failure stops only what depends on it."""
 
 import logging
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from typing import Protocol
 
 from stages.errors import CaiaError
+from stages.parallel import duration
 from stages.pipeline.afterwards import scores_step
 from stages.pipeline.plan import Plan
 from stages.pipeline.redrawing import Redrawing
@@ -96,15 +98,18 @@ def build_all(wanted: Iterable[Task], builder: Builder) -> dict[str, str]:
 
     goals = {task.step.key for task in wanted if is_missing(task)}
     order, failures = TopologicalSorter(needs), dict[str, str]()
-    left = len(goals)
+    ends: list[float] = []
 
     def settle(key: str, failure: str | None) -> None:
-        nonlocal left
         if failure:
             failures[key] = failure
         if key in goals and len(goals) > 1:
-            left -= 1
-            log.info("%d of %d runs are over", len(goals) - left, len(goals))
+            left = len(goals) - len(ends) - 1
+            ends.append(time.monotonic())
+            # From the second on, because the first also waited for the shared stages.
+            pace = (ends[-1] - ends[0]) / (len(ends) - 1) if len(ends) > 1 else 0
+            remaining = f"; {duration(pace * left)} left" if pace and left else ""
+            log.info("%d of %d runs are over%s", len(ends), len(goals), remaining)
         order.done(key)
 
     order.prepare()

@@ -104,11 +104,18 @@ FILES: dict[str, Callable[[Where, int, Path], Files]] = {
 }
 
 
+def holds_nsd(folder: Path) -> bool:
+    return folder.is_dir() and bool(_subject_folders(folder))
+
+
 def find(dataset: str, where: Where, subjects: Sequence[str]) -> tuple[str, dict[str, Files]]:
     """The layout, and each subject's files. 'nsd' stands for any of its layouts, the raw one first."""
     source = where.source
     if not source.exists():
-        raise AbsentError(f"There is no {source}. Give --source, or make data with 'caia simulate nsd data/nsd'.")
+        raise AbsentError(
+            f"There is no {source}. Run 'caia reconstruct prepare' with --source, or with 'epochs' for EEG or MEG. "
+            "Or make data with 'caia simulate nsd data/nsd'."
+        )
     found = _subject_folders(source) if dataset != "arrays" else {}
     if layout := next((layout for layout in found if dataset in ("auto", "nsd", layout)), None):
         numbers = {f"sub-{number:02d}": number for number in sorted(found[layout])}

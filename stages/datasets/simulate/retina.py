@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from stages.datasets.pictures import load_picture
-from stages.parallel import threaded
+from stages.parallel import threaded, tracked
 
 SIZE = 64
 PROPERTIES = ("brightness", "contrast", "0 deg", "45 deg", "90 deg", "135 deg", "red-green", "blue-yellow")
@@ -42,5 +42,5 @@ def drives(paths: Sequence[Path]) -> np.ndarray:
     """(pictures, properties, places), each standardised over the pictures."""
     fields = _fields()
     maps = threaded(lambda path: _property_maps(load_picture(path, SIZE)).reshape(len(PROPERTIES), -1), paths)
-    values = np.array([picture @ fields.T for picture in maps])
+    values = np.array([picture @ fields.T for picture in tracked("viewing", maps, len(paths), "picture")])
     return (values - values.mean(0)) / (values.std(0) + 1e-9)

@@ -15,7 +15,7 @@ from stages.datasets.simulate.settings import SimulationSettings
 from stages.datasets.things_images import METADATA
 from stages.datasets.trials import SPLITS, Split
 from stages.errors import CaiaError
-from stages.parallel import threaded
+from stages.parallel import threaded, tracked
 
 MOST_TEST_IMAGES = 200
 MOST_SCENES = 99_000  # image numbers must stay below the target code, 99999
@@ -140,7 +140,7 @@ def write_stimuli(source: Path, settings: SimulationSettings) -> Stimuli:
         path.parent.mkdir(parents=True, exist_ok=True)
         Image.fromarray(paint(concept, exemplar)).save(path, quality=92)
 
-    list(threaded(save, jobs))
+    list(tracked("drawing", threaded(save, jobs), len(jobs), "picture"))
     if is_eeg2 and settings.layout != "ubp":  # UBP's files name their pictures themselves
         _write_metadata(stimuli)
     return stimuli
