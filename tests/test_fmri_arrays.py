@@ -102,6 +102,43 @@ def test_every_way_of_saving_gives_the_same_rows(empty, monkeypatch, kind, array
     assert manifest(made)["info"]["cautions"] == []
 
 
+@pytest.mark.parametrize(("train", "test"), [(18, 6), (17, 7), (6, 4), (7, 4), (20, 1)])
+def test_matlab_counts_that_equal_another_axis_turn_nothing(empty, train, test):
+    rows = {"train": slice(train), "test": slice(train, train + test)}
+    whole = {"fmri": RESPONSES, "images": GREY}
+    arrays = rows_last({f"{name}_{kind}": whole[kind][rows[name]] for name in rows for kind in whole})
+    made = prepared(empty, {name: each.squeeze() for name, each in arrays.items()}, kind="mat")
+    np.testing.assert_array_equal(both(made, "responses"), RESPONSES[: train + test])
+    np.testing.assert_array_equal(both(made, "small")[..., 0], GREY[: train + test])
+
+
+@pytest.mark.parametrize(("kind", "row"), [("npz", slice(20, 21)), ("npy", 20)])
+def test_one_test_row_is_a_test_set(empty, kind, row):
+    flat = GREY.reshape(24, -1)
+    arrays = split(pictures=flat) | {
+        "test_fmri": RESPONSES[row],
+        "test_images": flat[row],
+        "stim_onsets": np.arange(20),
+    }
+    made = prepared(empty, arrays, kind=kind)
+    np.testing.assert_array_equal(array(made, "test_responses"), RESPONSES[20:21])
+    np.testing.assert_array_equal(both(made, "small")[..., 0], GREY[:21])
+
+
+def test_a_training_set_is_split_again_only_on_request(empty):
+    source = save(empty, "npz", {"train_fmri": RESPONSES, "train_images": COLOUR})
+    assert "give --response-keys train_fmri" in empty.fails(PREPARE, source)
+    assert manifest(empty.made(PREPARE, source, "--response-keys train_fmri"))["info"]["split"] == "held out"
+
+
+def test_deleted_pictures_fall_back_to_the_last_choice(empty):
+    for name, values in {"fmri": RESPONSES, "a": COLOUR, "b": 255 - COLOUR}.items():
+        np.save(empty.root / name, values)
+    made = [empty.made(PREPARE, f"fmri.npy --images {name}.npy") for name in "aba"]
+    (empty.root / "a.npy").unlink()
+    assert manifest(empty.made("reconstruct encode"))["inputs"]["prepared"] == made[0].name != made[1].name
+
+
 def test_large_pictures_are_stored_in_three_sizes(empty):
     pictures = np.kron(COLOUR, np.ones((1, 100, 50, 1), np.uint8))
     made = prepared(empty, split(pictures=pictures))
@@ -185,6 +222,9 @@ def test_kept_columns_are_finite_vary_and_keep_their_values(seed, share):
         ({"train_fmri": np.ones((20, 7))}, "", "7 never change"),
         ({"train_fmri": np.full((20, 7), np.nan)}, "", "leaves 0 training"),
         ({"train_images": COLOUR[:20] / 127.5 - 1}, "", "Scale all pictures"),
+        ({"train_images": (COLOUR[:20] / 255 - 0.45) / 0.22}, "", "nearly black"),
+        ({"train_images": COLOUR[:20] // 15}, "", "0 to 17, which would come out nearly black"),
+        ({"train_images": COLOUR[:20] / 640 - 0.2}, "", "nearly black"),
         ({"test_images": np.full((4, 6, 6), np.nan)}, "", "from nan to nan"),
         ({"train_images": np.ones((20, 35))}, "", "--picture-shape"),
         ({"train_images": np.ones((20, 5, 6, 7))}, "", "must be grey, RGB"),

@@ -13,6 +13,7 @@ from stages.datasets.fmri.containers import variable
 from stages.datasets.fmri.pixels import PictureArray
 from stages.pipeline.choices import Choices
 from stages.pipeline.preparing import prepared_steps
+from stages.reconstruct.origin import is_as_published
 from stages.workspace.store import Workspace
 
 SMALL = "--images 40 --exemplars 2 --test-images 6 --subjects 2 --voxels 30 --picture-size 32"
@@ -133,6 +134,37 @@ def test_keys_follow_content_and_outlive_the_source(raw):
     assert raw.builds(PREPARE, "--source moved") == []
     np.save(path := first(raw.root / "moved", "COCO*"), np.load(path)[::-1])
     assert raw.builds(PREPARE, "--source moved") == ["prepared"]
+
+
+def test_only_prepare_moves_to_less_data(raw):
+    def keys():
+        return [step.key for step in steps_of(raw)]
+
+    made = [each["key"] for each in raw.json("reconstruct prepare")["artifacts"]]
+    betas = raw.data.rename(raw.root / "moved") / "nsddata_betas/ppdata"
+    assert raw.builds("reconstruct prepare --source moved") == []
+    first(betas / "subj02", "*04.nii.gz").unlink()
+    assert keys() == made
+    shutil.rmtree(betas / "subj01")
+    assert keys() == made
+    (fewer,) = raw.json("reconstruct prepare --source moved")["artifacts"]
+    assert fewer["scans"] == 3 and keys() == [fewer["key"]]
+    first(betas / "subj02", "*03.nii.gz").unlink()
+    raw.ok("clean --all --yes")
+    assert (raw.workspace / "artifacts/prepared" / fewer["key"]).exists()
+    shutil.rmtree(raw.root / "moved")
+    assert keys() == [fewer["key"]]
+
+
+def test_results_say_which_responses_they_are_for(raw):
+    words, facts = "layout raw, scans 3, roi nsdgeneral", {"layout": "raw", "scans": 3, "roi": "nsdgeneral"}
+    assert words in raw.ok("reconstruct run --subject 1 --scans 3 --bands 0 --components 2").stdout
+    (result,) = raw.json("reconstruct run")["subjects"]
+    assert facts.items() <= result.items() and facts.items() <= result["redrawn"].items()
+    assert words in (raw.root / raw.json("reconstruct report")["report"]).read_text(encoding="utf-8")
+    usual = facts | {"scans": 37, "simulated": False}
+    assert is_as_published(usual)
+    assert not any(is_as_published(usual | other) for other in ({"layout": "algonauts"}, {"scans": 3}, {"roi": "V1"}))
 
 
 def test_voxels_carry_only_the_chosen_frequencies(empty):

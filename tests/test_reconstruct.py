@@ -92,6 +92,26 @@ def test_one_new_response_gives_the_picture_that_it_gets_among_others(done):
             assert near(read_pictures(done.root / folder), read_pictures(done.root / "all" / name)[rows])
     assert "--key" in done.fails("reconstruct decode --responses two.mat")
     assert "longer set" in done.fails("reconstruct decode --responses one.npy --out all")
+    np.save(done.root / "grid.npy", responses.reshape(5, 9, 10))
+    savemat(done.root / "grid.mat", {"today": np.moveaxis(responses.reshape(5, 9, 10), 0, -1)})
+    for given in ("grid.npy", "grid.mat"):
+        done.ok("reconstruct decode --out grid --responses", given)
+        assert near(read_pictures(done.root / "grid/filtered"), read_pictures(done.root / "all/filtered"))
+
+
+def test_exports_pass_neither_for_data_nor_for_those_of_another_fit(done):
+    done.ok("reconstruct prepare --source .")
+    done.ok("reconstruct decode --out o")
+    done.ok("reconstruct report --out page.html")
+    assert "40 of 40 training rows" in (done.root / "page.html").read_text(encoding="utf-8")
+    assert done.builds("reconstruct decode --out o") == []
+    done.ok("reconstruct fit --bands 0")
+    assert str(Path("o/filtered")) in done.fails("reconstruct decode --out o")
+    shutil.rmtree(done.root / "o/filtered")
+    done.ok("reconstruct decode --out o")
+    (done.root / "mine/seen").mkdir(parents=True)
+    (done.root / "mine/seen/notes.txt").touch()
+    assert "did not write" in done.fails("reconstruct decode --out mine")
 
 
 @pytest.mark.parametrize(

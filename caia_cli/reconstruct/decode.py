@@ -31,7 +31,8 @@ def _from_file(plan: "Redrawing", subjects: list[str], path: Path, key: str | No
     needed = plan.redrawn(subjects[0]).inputs
     responses = read_new_responses(plan.workspace.ensure(needed["prepared"]), path, key)
     inputs = {name: plan.workspace.ensure(step) for name, step in needed.items()}
-    folders = write_pictures(out, redraw(inputs, plan.encode_settings, plan.device, responses))
+    drawn = redraw(inputs, plan.encode_settings, plan.device, responses)
+    folders = write_pictures(out, drawn, f"{inputs['fit'].key} on {path.name}")
     about = {"subject": subjects[0], "fit": inputs["fit"].key, "pictures": len(responses)}
     rows = [about | {"set": name, "folder": folder} for name, folder in folders.items()]
     typer.echo(as_json(about | {"folders": folders}) if json else table(rows))

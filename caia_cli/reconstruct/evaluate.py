@@ -20,6 +20,7 @@ from caia_cli.settings_options import options_from
 from stages.errors import CaiaError
 from stages.reconstruct.metrics.protocols import METRICS
 from stages.reconstruct.metrics.settings import QualitySettings
+from stages.reconstruct.origin import origin_in_words
 
 Figures = Mapping[str, Any]
 
@@ -48,6 +49,7 @@ def _board(title: str, summary: Figures, *tables: str) -> str:
         f"{title}: {summary['n_pictures']:,} pictures, {summary['protocol']} protocol, 95% intervals over pictures"
     )
     remarks = [
+        *([f"Responses: {origin}."] if (origin := origin_in_words(summary)) else []),
         *(f"caution: {caution}" for caution in summary["cautions"]),
         *(f"{METRICS[name].title} is not computed: {why}." for name, why in summary["not_computed"].items()),
         "Two-way identification (AlexNet, Inception, CLIP, pixel) has a chance level of 0.5.",

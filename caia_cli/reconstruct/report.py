@@ -39,6 +39,7 @@ def report(
 
     Example: caia reconstruct report --out redrawn.html
     """
+    from stages.datasets.fmri.exports import mark_exports
     from stages.pipeline.redrawing import Redrawing
     from stages.reconstruct.report.page import page_of
     from stages.report.page import write_page
@@ -53,6 +54,8 @@ def report(
                 raise CaiaError(f"{each} has no fit under the current choices. Run 'caia reconstruct run' first.")
         page = page_of(workspace, [workspace.ensure(plan.scored(each, None, settings)) for each in subjects])
     path, files = write_page(page, out or folder / "exports" / "reconstruct.html")
+    if out:  # its figures are no part of a source that they may now be in
+        mark_exports(path.parent, {file.parent.name: "" for file in files if file.parent.parent == path.parent})
     typer.echo(as_json({"report": str(path), "files": list(map(str, files))}) if json else path)
     note(f"open {path} in a browser")
     note_next("reconstruct decode --responses FILE", workspace=folder)

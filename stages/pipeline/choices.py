@@ -36,6 +36,15 @@ class Seen(BaseModel):
     weights: dict[str, str] = {}
 
 
+class Prepared(BaseModel):
+    """What makes the key of a subject's current prepared artifact, which outlives its source files."""
+
+    chosen: Values  # the settings of `prepare`, with their paths
+    settings: Values
+    sources: dict[str, str]
+    files: int
+
+
 class Record(BaseModel):
     """choices.json. Paths near the workspace are relative, so a project folder can move as a whole."""
 
@@ -46,6 +55,7 @@ class Record(BaseModel):
     default_source: str | None = None  # so that ./data keeps meaning the same folder from anywhere
     options: dict[str, Values] = {}
     seen: Seen = Seen()
+    prepared: dict[str, Prepared] = {}
     models: list[str] = []
     trained_from: Values = {}
 
@@ -55,6 +65,7 @@ class Choices:
         self._workspace, self._home = workspace, workspace.root.parent
         self.record = self._read()
         self.seen = self.record.seen.model_copy(deep=True)
+        self.prepared = dict(self.record.prepared)
         self._options = {stage: self.absolute(values) for stage, values in self.record.options.items()}
         self.chosen_now: list[str] = []
         self._pinned: dict[str, Values] = {}
@@ -169,6 +180,8 @@ class Choices:
             if self.seen != self.record.seen:
                 others = record.seen.recordings if record.seen.source == self.seen.source else {}
                 record.seen = self.seen.model_copy(update={"recordings": others | self.seen.recordings})
+            if self.prepared != self.record.prepared:
+                record.prepared = self.prepared
             if models is not None:
                 places = preprocess.model_dump(mode="json") | {"source": preprocess.folder}
                 record.models, record.trained_from = models, with_paths(places, self.portable)

@@ -1,8 +1,9 @@
 """The steps that prepare each subject, from files or from the workspace's epochs."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,12 @@ from stages.datasets.fmri.finding import Where, find
 from stages.datasets.simulate.mark import SIMULATED_MARK, is_simulated
 from stages.datasets.trials import AbsentError
 from stages.errors import CaiaError
-from stages.pipeline.choices import Choices
+from stages.pipeline.choices import Choices, Prepared
+from stages.pipeline.config import Values, with_paths
 from stages.pipeline.lazy import build_with
 from stages.pipeline.plan import Plan
 from stages.reconstruct.prepare.settings import DEFAULT_SOURCE, PrepareSettings
-from stages.workspace.artifact import Job, Step
+from stages.workspace.artifact import Job, Manifest, Step
 from stages.workspace.digests import digest_of_value
 from stages.workspace.store import Workspace
 
@@ -23,6 +25,8 @@ log = logging.getLogger("caia")
 
 STAGE, VERSION = "prepared", 1
 RELEASES = {"nsd": "raw"}
+
+Reader = Callable[[Sequence[str]], dict[str, tuple[Step, Prepared]]]  # of these subjects, or of all
 
 
 def _fingerprints(workspace: Workspace, source: Path, files: Mapping[str, Path]) -> dict[str, str]:
@@ -36,12 +40,14 @@ def _fingerprints(workspace: Workspace, source: Path, files: Mapping[str, Path])
     )
 
 
-def _from_files(workspace: Workspace, settings: PrepareSettings, source: Path, place: str) -> list[Step]:
+def _from_files(
+    workspace: Workspace, settings: PrepareSettings, chosen: Values, source: Path, only: Sequence[str]
+) -> dict[str, tuple[Step, Prepared]]:
     where = Where(source, settings.images, settings.scans, settings.roi)
-    layout, subjects = find(settings.dataset, where, settings.subject)
+    layout, subjects = find(settings.dataset, where, only)
     in_key = settings.key_for(layout)
 
-    def step(subject: str, files: Mapping[str, Path]) -> Step:
+    def step(subject: str, files: Mapping[str, Path]) -> tuple[Step, Prepared]:
         sources = _fingerprints(workspace, source, files)
         described = {
             "dataset": source.stem if layout == "arrays" else "nsd",
@@ -49,36 +55,65 @@ def _from_files(workspace: Workspace, settings: PrepareSettings, source: Path, p
             "subject": subject,
             "simulated": SIMULATED_MARK in sources,
             "modality": "fMRI",
-            "source": place,
+            "source": chosen["source"],
         } | ({"roi": settings.roi} if layout == "nsd" else {})
 
         def build(job: Job) -> dict[str, Any]:
             arguments = layout, subject, files, source, settings
             return described | build_with("reconstruct.prepare.build:build_prepared", job, *arguments)
 
-        return Step(STAGE, VERSION, build, subject, in_key, sources=sources)
+        record = Prepared(chosen=chosen, settings=in_key, sources=sources, files=len(files))
+        return Step(STAGE, VERSION, build, subject, in_key, sources=sources), record
 
-    return [step(subject, files) for subject, files in subjects.items()]
+    return {subject: step(subject, files) for subject, files in subjects.items()}
 
 
-def _made_earlier(workspace: Workspace, settings: PrepareSettings, place: str) -> list[Step]:
-    """The newest of each subject, so that a large source can be deleted once it is prepared."""
+def _cannot_build(_: Job) -> dict[str, Any]:
+    raise AbsentError(
+        "It must be prepared again, but source files are gone. Run 'caia reconstruct prepare --source ...'."
+    )
 
-    def build(_: Job) -> dict[str, Any]:
-        raise AbsentError(f"{place} must be prepared again, but is gone. Run 'caia reconstruct prepare --source ...'.")
 
+def has_lost_its_source(step: Step) -> bool:
+    return step.build is _cannot_build
+
+
+def _kept(subject: str, made: Prepared | Manifest) -> Step:
+    log.info("%s: some source files are gone; using what was prepared from them", subject)
+    return Step(STAGE, VERSION, _cannot_build, subject, made.settings, sources=made.sources)
+
+
+def _unrecorded(workspace: Workspace, settings: PrepareSettings, place: str) -> list[Step]:
+    """Where the choices name no artifact, one is taken only if no other could be meant."""
     found = []
     for folder in workspace.folders(STAGE):
         with suppress(CaiaError):
             made = workspace.manifest(folder)
             if made.info.get("source") == place and made.settings == settings.key_for(made.settings["layout"]):
                 found.append(made)
-    steps = {
-        made.label: Step(STAGE, VERSION, build, made.label, made.settings, sources=made.sources)
-        for made in sorted(found, key=lambda made: made.created)
-    }
-    wanted = settings.subject or sorted(steps)
-    return [steps[subject] for subject in wanted] if steps.keys() >= set(wanted) else []
+    wanted = settings.subject or {made.label for made in found}
+    found = sorted((made for made in found if made.label in wanted), key=lambda made: made.label)
+    return [_kept(made.label, made) for made in found] if [made.label for made in found] == sorted(wanted) else []
+
+
+def _as_before(choices: Choices, earlier: Mapping[str, Prepared], only: Sequence[str], read: Reader) -> list[Step]:
+    """Changed and added files are followed. Deleted ones are not: only `prepare` moves to less data."""
+
+    def attempt(subjects: Sequence[str]) -> dict[str, tuple[Step, Prepared]]:
+        with suppress(CaiaError):
+            return read(subjects)
+        return {}
+
+    def step(subject: str) -> Step:
+        then = earlier.get(subject)
+        found = present.get(subject) or (attempt if then else read)([subject]).get(subject)
+        if found and (not then or (found[1].files >= then.files and found[1].sources.keys() >= then.sources.keys())):
+            choices.prepared[subject] = found[1]
+            return found[0]
+        return _kept(subject, earlier[subject])
+
+    present = attempt(only)
+    return [step(subject) for subject in only or sorted({*earlier, *present})]
 
 
 def _from_epochs(workspace: Workspace, choices: Choices, settings: PrepareSettings) -> list[Step]:
@@ -102,11 +137,16 @@ def prepared_steps(workspace: Workspace, choices: Choices) -> list[Step]:
     if settings.dataset == "epochs":
         return _from_epochs(workspace, choices, settings)
     source = settings.source or DEFAULT_SOURCE.resolve()
-    place = choices.portable(source)
+    chosen = with_paths(settings.model_dump(mode="json", exclude={"subject"}) | {"source": source}, choices.portable)
+    read, asked = partial(_from_files, workspace, settings, chosen, source), "prepare" in choices.chosen_now
+    earlier = {subject: made for subject, made in choices.record.prepared.items() if made.chosen == chosen}
+    if earlier and not asked:
+        return _as_before(choices, earlier, settings.subject, read)
     try:
-        return _from_files(workspace, settings, source, place)
+        found = read(settings.subject)
     except AbsentError:
-        if "prepare" in choices.chosen_now or not (earlier := _made_earlier(workspace, settings, place)):
+        if asked or choices.record.prepared or not (steps := _unrecorded(workspace, settings, chosen["source"])):
             raise
-        log.info("%s no longer has all its files; using what was prepared from it", source)
-        return earlier
+        return steps
+    choices.prepared = (earlier if settings.subject else {}) | {subject: made for subject, (_, made) in found.items()}
+    return [step for step, _ in found.values()]

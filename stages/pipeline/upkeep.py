@@ -9,6 +9,7 @@ from stages.errors import CaiaError
 from stages.pipeline.afterwards import after_training
 from stages.pipeline.choices import Choices
 from stages.pipeline.plan import Plan
+from stages.pipeline.preparing import has_lost_its_source
 from stages.pipeline.redrawing import Redrawing
 from stages.pipeline.refining import Refining
 from stages.workspace.artifact import Manifest, Step
@@ -106,6 +107,7 @@ def take_stock(workspace: Workspace, choices: Choices) -> Status:
     entries = _with_requested(survey(workspace, list(steps.values())), set(steps))
     current = {entry.key for entry in entries if entry.state == "current"}
     missing, orphans = [steps[key] for key in steps if key not in current], _orphans(entries, plan.sources.dataset)
+    orphans |= {step.key for step in planned if has_lost_its_source(step)}
     return Status(entries, missing, problem, orphans | _unpreparable(entries, choices, orphans))
 
 

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from stages.datasets.fmri.containers import LISTERS, variables_in
+from stages.datasets.fmri.containers import LISTERS, Variable, variables_in
+from stages.datasets.fmri.exports import exports_in, mark_exports
 from stages.errors import CaiaError, a_few
 from stages.reconstruct.prepare.artifact import as_prepared, open_pictures
 from stages.workspace.arrays import read_array
@@ -25,14 +27,20 @@ def read_new_responses(prepared: Artifact, path: Path, key: str | None) -> np.nd
     if not path.is_file() or path.suffix.lower() not in LISTERS:
         raise CaiaError(f"{path} is not a file of responses. Give --responses one of {', '.join(LISTERS)}.")
     columns, held = prepared.info["n_source_features"], variables_in(path)
-    # Only MATLAB files often have a column for each response.
-    fitting = [each for each in held if columns in each.shape[-1:] + each.shape[: each.from_matlab]]
-    fitting = [each for each in fitting if len(each.shape) <= 2 and key in (None, each.key) and all(each.shape)]
+
+    def rows_first(each: Variable) -> bool:
+        return math.prod(each.shape[1:]) == columns or each.shape == (columns,)
+
+    def rows_last(each: Variable) -> bool:
+        return each.from_matlab and not rows_first(each) and math.prod(each.shape[:-1]) == columns
+
+    named = [each for each in held if key in (None, each.key) and each.shape and all(each.shape)]
+    fitting = [each for each in named if rows_first(each) or rows_last(each)]
     if len(fitting) != 1:
         listing = a_few((f"{each.key} {each.shape}".strip() for each in held), 12) or "no array of numbers"
         advice = "Name one with --key" if len(held) > 1 else "Give the same voxels as in training, in the same order"
         raise CaiaError(f"{path} must hold one array with rows of {columns:,} values, but has: {listing}. {advice}.")
-    rows = fitting[0].as_rows(rows_last=fitting[0].shape[-1] != columns).reshape(-1, columns)
+    rows = fitting[0].as_rows(rows_last(fitting[0])).reshape(-1, columns)
     gaps = ~np.isfinite(rows[:, read_array(prepared.path, "kept")])
     if (lacking := np.flatnonzero(gaps.mean(1) > 0.5)).size:
         raise CaiaError(
@@ -43,13 +51,28 @@ def read_new_responses(prepared: Artifact, path: Path, key: str | None) -> np.nd
     return as_prepared(prepared, rows)
 
 
-def write_pictures(out: Path, sets: Mapping[str, Any]) -> dict[str, str]:
-    """A folder for each set, with files named by row: 00001.png and on. Returns the folders."""
+def _require_room(out: Path, sets: Mapping[str, Any], origin: str) -> None:
+    """Only caia's own pictures are replaced, and none is left beside those of another fit or other responses."""
+    ours = exports_in(out)
     for name, pictures in sets.items():
+        if name not in ours and any((out / name).glob("[!.]*")):
+            raise CaiaError(f"{out / name} holds files that caia did not write. Choose another --out.")
         if (surplus := out / name / f"{len(pictures) + 1:05d}.png").exists():
             raise CaiaError(
                 f"{surplus} is from a longer set, and would pass for part of this one. Choose another --out."
             )
+    others = [out / name for name, made_from in ours.items() if name not in sets and made_from not in ("", origin)]
+    if stale := [str(folder) for folder in others if any(folder.glob("*.png"))]:
+        raise CaiaError(
+            f"Pictures of another fit or other responses would pass for part of this set: {a_few(stale)}. "
+            "Delete them, or choose another --out."
+        )
+
+
+def write_pictures(out: Path, sets: Mapping[str, Any], origin: str) -> dict[str, str]:
+    """A folder for each set, with files named by row: 00001.png and on. Sets of one `origin` belong together."""
+    _require_room(out, sets, origin)
+    mark_exports(out, dict.fromkeys(sets, origin))
     for name, pictures in sets.items():
         (out / name).mkdir(parents=True, exist_ok=True)
         for number, picture in enumerate(pictures, 1):
@@ -61,5 +84,5 @@ def write_pictures(out: Path, sets: Mapping[str, Any]) -> dict[str, str]:
 def export_redrawn(workspace: Workspace, redrawn: Artifact, out: Path) -> dict[str, str]:
     seen = open_pictures(workspace.get(redrawn.manifest.inputs["prepared"]), "test", "large")[:]
     return write_pictures(
-        out, {"seen": seen} | {name: read_array(redrawn.path, name) for name in redrawn.info["variants"]}
+        out, {"seen": seen} | {name: read_array(redrawn.path, name) for name in redrawn.info["variants"]}, redrawn.key
     )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from stages.reconstruct.artifact import latent_targets
+from stages.reconstruct.origin import origin_of
 from stages.reconstruct.prepare.artifact import read_digests, read_responses
 from stages.reconstruct.reliability import reliability
 from stages.reconstruct.ridge import Regression
@@ -42,6 +43,7 @@ def build_fit(job: Job, settings: FitSettings) -> dict[str, Any]:
     write_arrays(job.out, emphasis=emphasis, **arrays)
     return {
         **{name: prepared.info[name] for name in ("dataset", "subject", "simulated", "n_train")},
+        **origin_of(prepared.info),
         **{name: job.inputs["latents"].info[name] for name in ("latent_model", "n_latents")},
         **settings.model_dump(include={"weighting", "rescale"}),
         **about,

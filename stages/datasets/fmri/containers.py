@@ -3,7 +3,7 @@
 import math
 import zipfile
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -57,6 +57,9 @@ class Variable:
         if array.dtype.kind not in NUMBERS:
             raise CaiaError(f"{self} holds {array.dtype} values. Save it as real numbers.")
         return array
+
+    def reshaped(self, shape: tuple[int, ...]) -> "Variable":
+        return replace(self, shape=shape, _open=lambda: np.reshape(self.open()[...,], shape))
 
     def as_rows(self, rows_last: bool = False) -> np.ndarray:
         """(rows, everything else) in float32."""

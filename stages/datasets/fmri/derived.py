@@ -11,7 +11,7 @@ from stages.datasets.fmri.containers import variable
 from stages.datasets.fmri.design import BETA_SCALE, by_first_showing, image_ids, read_design
 from stages.datasets.fmri.finding import DESIGN
 from stages.datasets.fmri.pixels import PictureArray, PictureFiles
-from stages.datasets.fmri.plain import numbered_part, rows_last
+from stages.datasets.fmri.plain import numbered_part, require_paired
 from stages.datasets.fmri.study import UNSPLIT, Part, Study
 from stages.datasets.trials import SPLITS
 from stages.errors import CaiaError
@@ -27,7 +27,7 @@ def read_brain_diffuser(files: Mapping[str, Path]) -> Study:
     parts: dict[str, Part] = {}
     for split in SPLITS:
         responses, pictures = variable(files[f"{split} responses"]), variable(files[f"{split} pictures"], dimensions=4)
-        rows_last(responses, pictures)  # refuses unequal counts
+        require_paired(responses, pictures)
         described = files.get(f"{split} captions")
         captions = read_captions(described, pictures.shape[0]) if described else None
         parts[split] = numbered_part(split, responses.as_rows(), PictureArray(pictures), captions)

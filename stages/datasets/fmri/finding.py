@@ -7,6 +7,7 @@ from pathlib import Path
 
 from stages.datasets.catalogue import is_picture
 from stages.datasets.fmri.containers import LISTERS
+from stages.datasets.fmri.exports import exports_in
 from stages.datasets.fmri.roles import PICTURES
 from stages.datasets.folders import require_downloaded, walk
 from stages.datasets.trials import SPLITS, AbsentError
@@ -92,7 +93,9 @@ def _subject_folders(source: Path) -> dict[str, dict[int, Path]]:
 def _plain_files(place: Path) -> Files:
     if not place.exists():
         raise AbsentError(f"There is no {place}. Check --source and --images.")
-    inside = [folder / name for folder, _, names in walk(place, lambda _: True) for name in names]
+    folders = [(folder, names) for folder, _, names in walk(place, lambda _: True)]
+    exported = {folder / name for folder, _ in folders for name in exports_in(folder)}
+    inside = [folder / name for folder, names in folders if folder not in exported for name in names]
     files = {path.relative_to(place).as_posix(): path for path in inside} if place.is_dir() else {place.name: place}
     return {name: path for name, path in files.items() if path.suffix.lower() in LISTERS or is_picture(path.name)}
 

@@ -17,6 +17,7 @@ FILE_SIDE = 512  # the most at which picture files are read
 SAMPLE = 64
 CHANNELS = (1, 3, 4)
 OVERSHOOT = 0.25  # of white: resampling rings past the ends of the range
+DARKEST = 0.125  # of white: pictures that never get brighter are on some other scale
 
 
 def _spread(count: int) -> list[int]:
@@ -58,7 +59,22 @@ class PictureArray:
         if variable.nbytes <= HARMLESS:  # a compressed file may be slow to read row by row
             with reading(variable.path):
                 self._array = self._array[...,]
-        self._white = 1 if all(self._stored(number).max() <= 1 + OVERSHOOT for number in _spread(count)) else 255
+        self._white = self._judge_white(count)
+
+    def _judge_white(self, count: int) -> int:
+        sample = (self._stored(number) for number in _spread(count))
+        with np.errstate(invalid="ignore", over="ignore"):
+            lows, highs, means, sizes = np.array(
+                [(each.min(), each.max(), each.mean(), np.abs(each).mean()) for each in sample], float
+            ).T
+            white, centred = 1 if highs.max() <= 1 + OVERSHOOT else 255, means.sum() < sizes.sum() / 3
+        if centred or 0 < highs.max() < DARKEST * white:
+            raise CaiaError(
+                f"{self._variable} has values from about {lows.min():.3g} to {highs.max():.3g}, which would come out "
+                "nearly black. Scale all pictures to 0..1 or to 0..255, undoing any normalising or z-scoring, or "
+                "name the right array with --picture-keys."
+            )
+        return white
 
     def _stored(self, number: int) -> np.ndarray:
         with reading(self._variable.path):

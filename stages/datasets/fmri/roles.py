@@ -1,7 +1,7 @@
 """Tells from their names which of a user's arrays are responses and pictures, for training and for test."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -52,11 +52,28 @@ def _listing(held: Mapping[str, Held]) -> str:
     return a_few((f"{name.removeprefix(f'{PICTURES}/')} {item.shape}" for name, item in held.items()), 12)
 
 
+def _named(names: Iterable[str], key: str) -> list[str]:
+    return [name for name in names if f"/{name}".endswith("/" + re.sub(r"\.npy$", "", key))]
+
+
+def without_labels(held: Mapping[str, Held], keys: Mapping[str, Sequence[str]]) -> dict[str, Held]:
+    """A vector holds labels or row numbers, unless it is the one test row that goes with a training table."""
+
+    def role(name: str) -> str:
+        return _meaning(name, KIND_WORDS) or re.sub("train|trn|test|tst|tr|te", "", name.lower())
+
+    tables = {name for name, item in held.items() if isinstance(item, Folder) or sum(n != 1 for n in item.shape) > 1}
+    trained, tested = ({role(name) for name in tables if _meaning(name, SPLIT_WORDS) == split} for split in SPLITS)
+    alone = {name for name in held if _meaning(name, SPLIT_WORDS) == "test" and role(name) in trained - tested}
+    asked = {name for named in keys.values() for key in named[1:] for name in _named(held, key)}
+    kept = tables | alone | asked
+    return {name: item for name, item in held.items() if name in kept and item.shape}
+
+
 def _by_keys(held: Mapping[str, Held], keys: Sequence[str], kind: str) -> dict[str, str]:
     chosen = {}
     for split, key in zip(SPLITS if len(keys) == 2 else [UNSPLIT], keys, strict=True):
-        ending = "/" + re.sub(r"\.npy$", "", key)
-        matches = [name for name in held if f"/{name}".endswith(ending)]
+        matches = _named(held, key)
         if len(matches) != 1:
             raise CaiaError(
                 f"{KEY_OPTIONS[kind]} names '{key}', and {len(matches) or 'no'} tables of numbers are called so."
@@ -96,4 +113,11 @@ def assign(held: Mapping[str, Held], keys: Mapping[str, Sequence[str]], place: P
             "Name them with --response-keys TRAIN TEST and --picture-keys TRAIN TEST (one name each for a single "
             "set), and give --images if the pictures are elsewhere."
         )
+    for name in (named[UNSPLIT] for named in roles.values() if UNSPLIT in named and not any(keys.values())):
+        if _meaning(name, SPLIT_WORDS) == "train":
+            raise CaiaError(
+                f"{held[name]} is named as a training set, but no test set was found among: {_listing(held)}. Add it, "
+                "or name both with --response-keys TRAIN TEST and --picture-keys TRAIN TEST. To hold out "
+                f"--test-share of this set instead, give --response-keys {roles['responses'][UNSPLIT]}."
+            )
     return roles

@@ -9,6 +9,7 @@ import numpy as np
 from stages.reconstruct.metrics.artifact import all_sets
 from stages.reconstruct.metrics.measure import Judge, require_few_enough
 from stages.reconstruct.metrics.summary import summarise
+from stages.reconstruct.origin import origin_of
 from stages.reconstruct.prepare.artifact import open_pictures, read_ids
 from stages.workspace.arrays import write_arrays
 from stages.workspace.artifact import Artifact, Job
@@ -31,7 +32,6 @@ def build_quality(
     # The filter is judged within a stage, and refining within a set.
     crossed = {"refined_filtered - unfiltered", "refined_unfiltered - filtered"}
     differences = {name: each for name, each in summary["differences"].items() if name not in crossed}
-    facts = {name: prepared.info[name] for name in FACTS} | {
-        "seen_in_training": bool(prepared.info["test_pictures_in_train"])
-    }
+    facts = {name: prepared.info[name] for name in FACTS} | origin_of(prepared.info)
+    facts |= {"seen_in_training": bool(prepared.info["test_pictures_in_train"])}
     return facts | summary | {"differences": differences, "cautions": prepared.info["cautions"] + summary["cautions"]}

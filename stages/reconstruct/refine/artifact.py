@@ -13,4 +13,4 @@ def export_refined(workspace: Workspace, refined: Artifact, out: Path) -> dict[s
     """Its folders can sit beside those of the first pictures."""
     sets = {f"refined_{name}": read_array(refined.path, name) for name in refined.info["sets"]}
     seen = open_pictures(workspace.get(refined.manifest.inputs["prepared"]), "test", "large")[:]
-    return write_pictures(out, {"seen": seen} | sets)
+    return write_pictures(out, {"seen": seen} | sets, refined.manifest.inputs["redrawn"])

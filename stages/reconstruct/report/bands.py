@@ -12,14 +12,15 @@ from stages.report.blocks import Block, LeftOut
 from stages.report.drawing import BLUE, GREY, draw
 
 SCORED_AGAINST = {
-    "yardstick": "Gains were learned on held-out training pictures, against their unfiltered latents. A gain near 0 "
-    "marks a band that the responses do not predict. A band can also be predicted through others that go with it.",
+    "yardstick": "Gains were learned on held-out training pictures, against their unfiltered latents. A gain scales "
+    "back a band's predictions where they overshoot. It does not measure what the responses carry: a band can be "
+    "predicted through others.",
     "poster": "Gains were learned with the poster's loss, which also falls when the filter empties the pictures. "
     "They do not show what the responses carry.",
 }
 
 
-def pass_through(info: Mapping[str, Any]) -> Block:
+def pass_through(info: Mapping[str, Any], filter_rows: int) -> Block:
     title = f"{info['subject']}: pass-through of each band"
     if not info["bands"]:
         return LeftOut(title, "No filter was fitted. Run 'caia reconstruct fit --bands 8'.")
@@ -43,6 +44,9 @@ def pass_through(info: Mapping[str, Any]) -> Block:
         for band, (low, high) in enumerate(pairwise(info["band_edges"]))
     ]
     caption = SCORED_AGAINST[info["loss"]] if info["learned"] else "These gains were given, not learned."
+    if info["learned"]:
+        caption += f" They come from {filter_rows:,} of {info['n_train']:,} training rows (--filter-rows)."
+        caption += " Fewer rows make a weaker regressor, which tends to lower them." * (filter_rows < info["n_train"])
     origin = f"{'simulated' if info['simulated'] else 'real'} data"
     return draw(
         f"bands-{info['subject']}", title, caption + " The mean colour always passes.", numbers, origin, 3, plot

@@ -5,6 +5,7 @@ from statistics import fmean
 
 from stages.reconstruct.metrics.protocols import EIGHT, METRICS
 from stages.reconstruct.metrics.published import PUBLISHED
+from stages.reconstruct.origin import is_as_published, origin_in_words
 from stages.reconstruct.report.bands import pass_through
 from stages.reconstruct.report.pictures import gallery
 from stages.reconstruct.report.scores import READING, UNLIKE, Figures, cells, data_of
@@ -13,7 +14,10 @@ from stages.workspace.artifact import Artifact
 from stages.workspace.store import Workspace
 
 MOST_ROWS = 120  # of all galleries together, which keeps the page near 3 MB
-INCOMPARABLE = "These scores cannot be ranked against the published ones, which need the real NSD and diffusion."
+INCOMPARABLE = (
+    "These scores cannot be ranked against the published ones, which need diffusion and the real NSD's nsdgeneral "
+    "voxels from 37 or 40 scans."
+)
 
 
 def _parts(workspace: Workspace, quality: Artifact) -> dict[str, Artifact]:
@@ -107,23 +111,27 @@ def _fits(drawn: Sequence[Figures]) -> Table:
     return Table("fits", "The fit", rows, "Fitted on training rows alone. Each picture depends on its own response.")
 
 
+def _filter(workspace: Workspace, redrawn: Artifact) -> Block:
+    key = redrawn.manifest.inputs.get("filter")
+    return pass_through(redrawn.info, workspace.get(key).info["filter_rows"] if key else 0)
+
+
 def page_of(workspace: Workspace, qualities: Sequence[Artifact]) -> Page:
     every = [_parts(workspace, quality) for quality in qualities]
     scores, drawn = [quality.info for quality in qualities], [parts["redrawn"].info for parts in every]
     cautions = dict.fromkeys(f"{one['subject']}: {caution}" for one in [*drawn, *scores] for caution in one["cautions"])
     warnings = [Text(text, "warning") for text in cautions]
-    alike = all(
-        one["dataset"] == "nsd" and not one["simulated"] and "refined_unfiltered" in one["results"] for one in scores
-    )
+    prepared = [parts["prepared"].info for parts in every]
+    alike = all(map(is_as_published, prepared)) and all("refined_unfiltered" in one["results"] for one in scores)
     unlike = [] if alike else [Text(INCOMPARABLE, "warning")]
-    subjects = ", ".join(one["subject"] for one in scores)
+    subjects = ", ".join(f"{one['subject']} ({origin_in_words(one)})" for one in prepared)
     return Page(
         "Redrawn pictures",
         f"{scores[0]['dataset']}, {subjects}." + " The headline figures are means over subjects." * (len(scores) > 1),
         _facts(scores),
         [
             Section("Pictures", [*warnings, *(gallery(parts, MOST_ROWS // len(every)) for parts in every)]),
-            Section("Frequency filter", [pass_through(one) for one in drawn]),
+            Section("Frequency filter", [_filter(workspace, parts["redrawn"]) for parts in every]),
             Section("Scores", [*unlike, _beside_published(scores), *_differences(scores)]),
             Section("Method", [_fits(drawn), _settings(every)]),
         ],
