@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from pydantic import Field, PositiveInt
 
 from caia_cli.decoding import (
     BadChannels,
@@ -13,23 +12,16 @@ from caia_cli.decoding import (
     Recalibrate,
     RecordingArgument,
     load_decoder,
-    printable,
     take_event_options,
     with_event_options,
 )
 from caia_cli.hints import note_next
 from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, WorkspaceOption
-from caia_cli.output import as_json, table, write_csv, write_file
+from caia_cli.output import as_json, printable, table, write_csv, write_file
 from caia_cli.settings_options import options_from
-from stages.settings import REPETITIONS, Repetitions, Settings
+from stages.portable.settings import DecodeSettings
 
 UNCALIBRATED = "~ Validation had fewer repetitions or pictures, so this confidence is from the nearest that it had."
-
-
-class DecodeSettings(Settings):
-    repetitions: Repetitions = Field(1, description=REPETITIONS)
-    last: bool = Field(False, description="Give only each marker's last event.")
-    top: PositiveInt = Field(5, description="How many candidates to give.")
 
 
 def _shown(event: Mapping[str, Any]) -> dict[str, object]:
@@ -69,7 +61,7 @@ def decode(
     import numpy as np
 
     finding, settings = take_event_options(options), DecodeSettings.checked(options)
-    decoder = load_decoder(model, gallery, folder, device.value, bad_channels, recalibrate)
+    decoder = load_decoder(model, gallery, folder, device.value, bad_channels, recalibrate, **finding)
     events, matrix, card = [], [], decoder.model.card
     for ranking in decoder.rankings(recording, **settings.model_dump(), **finding):
         events.append(ranking.as_json())

@@ -7,7 +7,7 @@ import typer
 from pydantic import create_model
 from pydantic.fields import FieldInfo
 
-from caia_cli.output import note
+from caia_cli.output import note, printable
 from stages.datasets.settings import SourceSettings
 from stages.settings import Settings
 
@@ -47,19 +47,20 @@ def take_event_options(options: dict[str, Any]) -> dict[str, Any]:
     return {name: options.pop(name) for name in EVENT_HELP if name in options}
 
 
-def printable(text: str) -> str:
-    """A marker or a file name must not be able to steer the terminal."""
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
-
-
 def load_decoder(
-    model: Path, gallery: Path, workspace: Path, device: str, bad: list[str] | None, recalibrate: Path | None
+    model: Path,
+    gallery: Path,
+    workspace: Path,
+    device: str,
+    bad: list[str] | None,
+    recalibrate: Path | None,
+    **reading: Any,
 ) -> "Decoder":
     from stages.portable import Decoder
 
     decoder = Decoder(model, gallery, workspace, device, bad or ())
     if recalibrate:
-        decoder.recalibrate(recalibrate)
+        decoder.recalibrate(recalibrate, **{name: value for name, value in reading.items() if "array" in name})
     card = decoder.model.card
     trained = ", trained on SIMULATED data" * card.simulated
     note(f"model of {printable(card.subject)}{trained}; {len(decoder.pictures):,} pictures")

@@ -9,7 +9,7 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from caia_cli.decoding import printable
+from caia_cli.output import printable
 
 HISTORY = 8
 SENTENCES = {

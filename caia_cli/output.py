@@ -19,6 +19,11 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 
 
+def printable(text: str) -> str:
+    """A marker or a file name must not be able to steer the terminal."""
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
 def note(message: str) -> None:
     typer.echo(message, err=True)
 

@@ -10,6 +10,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from caia_cli.output import printable
 from stages.errors import CaiaError
 
 DATASET = re.compile(r"things[-_].*|bids|custom|alljoined", re.IGNORECASE)
@@ -71,5 +72,5 @@ class Group(TyperGroup):
             if not isinstance(error, MemoryError) and not OUT_OF_MEMORY.search(str(error)):
                 raise
             message = "Out of memory. Use fewer channels, subjects or samples, or a smaller --batch-size."
-        typer.echo(f"error: {' '.join(message.splitlines())}", err=True)
+        typer.echo(f"error: {printable(' '.join(message.splitlines()))}", err=True)
         raise typer.Exit(1)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PositiveInt, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from stages.errors import CaiaError, suggest
 
@@ -77,5 +77,3 @@ def subject_names(value: object) -> list[str]:
 
 
 Subjects = Annotated[tuple[str, ...], BeforeValidator(subject_names)]
-Repetitions = Annotated[PositiveInt | None, BeforeValidator(lambda n: None if str(n).lower() == "all" else n)]
-REPETITIONS = "Average each marker's latest N showings, or 'all' of them so far."

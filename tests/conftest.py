@@ -12,6 +12,12 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that no process is left alone with one at the end."""
+    slowest = ("test_science.py", "test_methods.py", "test_docs.py", "test_pixels.py")
+    items.sort(key=lambda item: item.path.name not in slowest)
+
+
 @pytest.fixture(autouse=True)
 def _no_outside_settings(monkeypatch):
     monkeypatch.delenv("CAIA_WORKSPACE", raising=False)

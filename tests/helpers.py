@@ -1,5 +1,6 @@
 import contextlib
 import json
+import logging
 import os
 import pickle
 import shutil
@@ -40,7 +41,10 @@ class Project:
 
     def run(self, *parts):
         with contextlib.chdir(self.root):
-            return CliRunner().invoke(app, _arguments(parts), catch_exceptions=False)
+            try:
+                return CliRunner().invoke(app, _arguments(parts), catch_exceptions=False)
+            finally:
+                logging.getLogger("caia").handlers = []  # its stream is closed now
 
     def ok(self, *parts):
         result = self.run(*parts)

@@ -19,6 +19,7 @@ PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("doc
 BLOCK = re.compile(r"^ *```.*?^ *```", re.DOTALL | re.MULTILINE)
 ONLY_PARSED = {
     "a download": r"^caia (demo|download|reconstruct refine)|--download|--backbone",
+    "RN50, with which test_shortcuts.py runs them": "^caia features --(precision int8|size)",
     "a cluster": "--scheduler",
     "a second terminal": r"^caia (live|replay)",
     "a shell": "-completion",

@@ -17,7 +17,7 @@ from caia_cli.live_view import View
 from stages.datasets.events import recording_of
 from stages.datasets.settings import SourceSettings
 from stages.live import listening, session
-from stages.live.lsl import configure, lsl
+from stages.live.lsl import configure, lsl, search
 from stages.live.session import Session
 from stages.portable import Decoder
 
@@ -93,6 +93,18 @@ def test_live_on_a_replayed_recording_ranks_as_decode_does(exported):
     assert len(of_type(lines, "gap")) == 1
 
 
+def test_live_skips_what_a_replayed_recording_marks_bad(exported):
+    raw, name = mne.io.read_raw(exported.root / TEST, verbose="error"), uuid.uuid4().hex
+    raw.set_annotations(mne.Annotations([1, 3, 3.1, 5], [0, 0, 0.001, 0], ["a", "a", "BAD_blink", "a"]))
+    raw.save(exported.root / "blink_raw.fif", verbose="error")
+    with exported.start("replay blink_raw.fif --speed 20 --name", name) as replay:
+        try:
+            lines = listen(exported, name, "--events 3 --stop-after 20")
+        finally:
+            replay.kill()
+    assert [line.get("repetitions") for line in lines if line["type"] in ("ranking", "skipped")] == [1, None, 2]
+
+
 def test_decoding_goes_on_after_both_streams_drop_and_return_in_microvolts(exported, rig, monkeypatch):
     _, raw, expected, pictures = rig
     monkeypatch.setattr(listening, "SILENCE", 0.5)
@@ -146,6 +158,20 @@ def test_an_event_is_ranked_with_its_last_needed_sample_and_no_sooner(rig):
     live.add_marker("x", START + 1)
     assert not list(fed(live, samples[:2000], stamps[:2000]))
     assert [line["type"] for line in fed(live, samples[2000:2001], stamps[2000:2001])] == ["ranking"]
+
+
+def test_a_marker_that_comes_before_its_new_signal_waits_for_it(rig):
+    live, (samples, stamps) = rig[0](), timed(rig[1])
+    for second in (1.5, 100):
+        live.add_marker("x", START + second)
+    assert not list(fed(live, samples[:2000], stamps[:2000]))
+    assert [(line["type"], line["event"]) for line in live.end_signal()] == [("skipped", 1)]
+
+
+def test_one_search_finds_every_stream_of_this_machine():
+    names = {uuid.uuid4().hex for _ in range(4)}
+    outlets = [lsl.StreamOutlet(lsl.StreamInfo(name, "", 1, 0, "int32", "")) for name in names]
+    assert {stream.name for stream in search()} >= {outlet.name for outlet in outlets}
 
 
 def test_a_gap_costs_only_the_events_that_touch_it(rig):

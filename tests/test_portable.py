@@ -197,12 +197,58 @@ def test_another_rate_gives_the_same_scores_if_it_holds_the_frequencies(decoder,
         (lambda raw: raw.apply_function(lambda volts: volts * 1e6), "larger than in training, so check the unit"),
         (lambda raw: raw.apply_function(lambda volts: volts * np.nan), "NaN or infinite values: 19"),
         (lambda raw: epochs_of(raw, tmax=0.5), r"covers -0.2 to 0.5 s.* needs -0.2 to 1 s"),
+        (lambda raw: raw.filter(1, 20, verbose="error"), "passes 1 to 20 Hz, not 0.1 to 100"),
+        (lambda raw: raw.set_eeg_reference(verbose="error"), "another reference"),
+        (lambda raw: epochs_of(raw.set_eeg_reference(projection=True, verbose="error")), "another reference"),
+        (lambda raw: raw.get_data(), "not ndarray"),
         (lambda raw: raw.set_annotations(None), "has no markers"),
     ],
 )
 def test_a_recording_that_cannot_be_adapted_exactly_is_refused(decoder, exported_once, spoil, message):
     with pytest.raises(CaiaError, match=message):
         decoder.decode(spoil(raw_of(exported_once)))
+
+
+def test_the_training_files_projector_travels_with_the_model(exported):
+    plain = raw_of(exported)
+    for name in (TRAIN, TEST):
+        projected = raw_of(exported, name).set_eeg_reference(projection=True, verbose="error")
+        projected.save(exported.root / name, overwrite=True, verbose="error")
+    exported.ok("run")
+    exported.ok("export-model")
+    plain.save(exported.root / "plain_raw.fif", verbose="error")
+    projected.apply_proj(verbose="error").save(exported.root / "applied_raw.fif", verbose="error")
+    for recording in (TEST, "plain_raw.fif", "applied_raw.fif"):
+        np.testing.assert_allclose(decoded(exported, recording), evaluated(exported), atol=1e-3, err_msg=recording)
+
+
+def test_a_small_headset_serves_a_model_of_its_channels_but_not_with_a_baseline_that_it_lacks(exported):
+    exported.ok("preprocess custom --channels O1 Oz O2 --whiten selected --bad-channels Fp1 --no-baseline")
+    exported.ok("train --epochs 1")
+    exported.ok("export-model")
+    small = raw_of(exported).pick(["O1", "Oz", "O2"])
+    small.save(exported.root / "small_raw.fif", verbose="error")
+    np.testing.assert_allclose(decoded(exported, "small_raw.fif"), evaluated(exported), atol=1e-4)
+    epochs_of(small).save(exported.root / "small-epo.fif", verbose="error")
+    assert "baseline was subtracted" in exported.fails("decode caia-model small-epo.fif", GALLERY)
+
+
+def test_recalibration_keeps_its_runs_bad_channels_and_knows_its_trials_in_any_form(exported):
+    decoder, raw = (
+        Decoder(exported.root / "caia-model", exported.root / "gallery", exported.workspace),
+        raw_of(exported, TRAIN),
+    )
+    raw.info["bads"] = ["Oz"]
+    decoder.recalibrate(raw)
+    spoilt = raw_of(exported).apply_function(lambda volts: volts[::-1], "Oz")
+    np.testing.assert_allclose(matrix(decoder.decode(spoilt)), matrix(decoder.decode(raw_of(exported))), atol=1e-6)
+    with pytest.raises(CaiaError, match="another run"):
+        decoder.decode(epochs_of(raw_of(exported, TRAIN)), "all")
+
+
+def test_an_error_cannot_steer_the_terminal(exported):
+    raw_of(exported).set_annotations(mne.Annotations([1], 0, ["\x1b]0;x"])).save(exported.root / "a_raw.fif")
+    assert "'?]0;x'" in exported.fails("decode caia-model a_raw.fif", GALLERY, "--marker 9")
 
 
 def test_events_in_bad_stretches_and_at_the_ends_are_listed_as_skipped(decoder, exported_once):

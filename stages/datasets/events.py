@@ -31,8 +31,10 @@ def _is_pickled(path: Path) -> bool:
 
 
 def recording_of(data: Data, settings: SourceSettings) -> Recording:
-    if not isinstance(data, str | Path):
+    if isinstance(data, mne.io.BaseRaw | mne.BaseEpochs):
         return in_memory(data, settings)
+    if not isinstance(data, str | Path):
+        raise CaiaError(f"caia takes MNE Epochs, a Raw or a path, not {type(data).__name__}. See mne.EpochsArray.")
     require_downloaded([path := Path(data).expanduser()])
     if not path.exists():
         raise CaiaError(f"There is no recording {path}. Check the name.")

@@ -198,6 +198,7 @@ def _cut(path: Path, epochs: mne.BaseEpochs, read: Any, settings: SourceSettings
         onsets=samples / epochs._raw_sfreq if timed else None,
         before_rejection=(np.searchsorted(considered, epochs.selection), len(considered)),
         metadata=epochs.metadata,
+        baseline=epochs.baseline is not None,
     )
 
 

@@ -71,6 +71,7 @@ class Cut(Recording):
     onsets: np.ndarray | None = None  # when each epoch was recorded, in seconds
     before_rejection: tuple[np.ndarray, int] | None = None  # each epoch's number then, and how many there were
     metadata: Any = None  # the data frame of MNE epochs
+    baseline: bool = False  # whether the file says that one was subtracted
     published: bool = False  # already scaled by its publisher, so it is taken as it is
     whitened_by: str | None = None
 

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ log = logging.getLogger("caia")
 KINDS: tuple[Kind, Kind] = ("signal", "markers")
 POLL_SECONDS = 0.02  # a sample ends the wait at once
 SILENCE = 2.0  # seconds without a sample until the signal counts as dropped
-RETRY_SECONDS = 1.0
+RETRY_SECONDS = 0.5
 
 
 class Listener:
@@ -35,11 +36,14 @@ class Listener:
         self._clocks_differ = len({stream.hostname for stream in self._streams.values()}) > 1
         for kind in KINDS:
             try:
-                self._connect(kind, self._streams[kind])
+                self._connect(kind, self._streams[kind], Inlet.open(self._streams[kind], kind, self._clocks_differ))
             except (RuntimeError, TimeoutError):
                 name = self._streams[kind].name
                 raise CaiaError(f"The stream '{name}' does not answer. Check its sender and the firewall.") from None
-        self._heard = self._searched = time.monotonic()
+        self._heard = time.monotonic()
+        self._silence = 0.0
+        self._searcher = ThreadPoolExecutor(1)
+        self._search: Future[dict[Kind, tuple[Any, Inlet]]] | None = None
 
     def _await_streams(self) -> dict[Kind, Any]:
         settings, deadline = self._settings, time.monotonic() + self._settings.wait
@@ -57,8 +61,7 @@ class Listener:
                     f"Start its sender, or 'caia replay'.{wider}"
                 )
 
-    def _connect(self, kind: Kind, stream: Any) -> None:
-        inlet = Inlet.open(stream, kind, self._clocks_differ)
+    def _connect(self, kind: Kind, stream: Any, inlet: Inlet) -> None:
         if kind == "signal":
             recording, self._scales = inlet.as_recording(self._decoder.signal.kind, self._settings.unit)
             self._session.start_signal(self._decoder.chain(recording))
@@ -69,21 +72,31 @@ class Listener:
             self._dropped ^= {kind}
             yield {"type": "dropped" if is_dropped else "connected", "stream": kind, "name": self._streams[kind].name}
 
+    def _find_again(self, kinds: list[Kind]) -> dict[Kind, tuple[Any, Inlet]]:
+        """Runs in a thread, because it takes a second and the other stream goes on."""
+        time.sleep(RETRY_SECONDS)
+        streams, found = search(), {}
+        for kind in kinds:
+            stream = choose(streams, kind, self._streams[kind].name)
+            if stream is not None and (kind not in self._inlets or stream.uid != self._streams[kind].uid):
+                found[kind] = stream, Inlet.open(stream, kind, self._clocks_differ)
+        return found
+
     def _reconnect(self) -> Iterator[Line]:
-        streams = search()
-        for kind in sorted(self._dropped):
-            try:
-                stream = choose(streams, kind, self._streams[kind].name)
-                if stream is not None and (kind not in self._inlets or stream.uid != self._streams[kind].uid):
-                    if kind == "signal":
-                        yield from self._session.finished(final=True)
-                    self._connect(kind, stream)
-                    if kind == "signal":
-                        self._heard = time.monotonic()
-                    yield from self._status(kind, False)
-            except (CaiaError, RuntimeError, TimeoutError) as error:
-                log.warning("cannot reconnect: %s", error)
-        self._searched = time.monotonic()
+        if self._search is None and self._dropped:
+            self._search = self._searcher.submit(self._find_again, sorted(self._dropped))
+        if self._search is None or not self._search.done():
+            return
+        finished, self._search = self._search, None
+        try:
+            for kind, (stream, inlet) in finished.result().items():
+                if kind == "signal":
+                    yield from self._session.end_signal()
+                    self._heard = time.monotonic()
+                self._connect(kind, stream, inlet)
+                yield from self._status(kind, False)
+        except (CaiaError, RuntimeError, TimeoutError) as error:
+            log.warning("cannot reconnect: %s", error)
 
     def _pull(self, kind: Kind, seconds: float) -> tuple[list[Any], list[float]]:
         """Waits for one sample, and takes whatever else has come."""
@@ -114,18 +127,18 @@ class Listener:
             self._heard = time.monotonic()
             yield from self._status("signal", False)
             yield from self._session.add_samples(np.array(samples) * self._scales, np.array(stamps))
+        self._silence = time.monotonic() - self._heard  # here, so that slow ranking does not count
         for line in self._session.finished():
             yield line | {"latency_ms": 1000 * (time.perf_counter() - arrived)}
         yield from self._status("markers", "markers" not in self._inlets)
-        if time.monotonic() - self._heard > SILENCE:
+        if self._silence > SILENCE:
             yield from self._status("signal", True)
-        if self._dropped and time.monotonic() - self._searched > RETRY_SECONDS:
-            yield from self._reconnect()
+        yield from self._reconnect()
 
     def lines(self) -> Iterator[Line]:
         """Until the signal has been silent for `stop_after` seconds, or for ever."""
         for kind in KINDS:
             yield {"type": "connected", "stream": kind, "name": self._streams[kind].name}
-        while time.monotonic() - self._heard < (self._settings.stop_after or np.inf):
+        while self._silence < (self._settings.stop_after or np.inf):
             yield from self._step()
         yield from self._session.finished(final=True)

@@ -21,7 +21,8 @@ Kind = Literal["signal", "markers"]
 QUIET = "[log]\nlevel = -3\n"
 THIS_MACHINE = (
     "[ports]\nIPv6 = disable\n[multicast]\nResolveScope = machine\nListenAddress = 127.0.0.1\n"
-    "[lab]\nKnownPeers = {127.0.0.1}\n"
+    # Only one stream of a machine hears the first query. The others are asked port by port, by default too late.
+    "[lab]\nKnownPeers = {127.0.0.1}\n[tuning]\nMulticastMinRTT = 0.05\nUnicastMinRTT = 0.2\n"
 )
 SEARCH_SECONDS, OPEN_SECONDS = 0.5, 5.0
 BADS = "bad_channels"  # caia's own node in a stream's description

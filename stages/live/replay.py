@@ -4,8 +4,7 @@ import logging
 import time
 import uuid
 from collections import deque
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ log = logging.getLogger("caia")
 CHUNK_SECONDS = 0.01  # of the clock on the wall
 LARGEST_CHUNK = 1024  # samples; a smaller one is sent at once too
 READ_SECONDS = 2.0
-BREAK_SECONDS = 2.0  # the gap that stands for an interruption of the recording
+BREAK_SECONDS = 0.25  # the gap that stands for an interruption of the recording
 LINGER_SECONDS = 1.0  # closing an outlet drops what it has not sent
 
 
@@ -39,6 +38,15 @@ def _signal_outlet(recording: Continuous, name: str) -> tuple[Any, np.ndarray]:
     return lsl.StreamOutlet(about, chunk_size=LARGEST_CHUNK), rows
 
 
+def _good_stretches(recording: Continuous) -> Iterator[tuple[int, int]]:
+    """What is marked bad is not sent, so that 'live' skips the events that 'decode' does."""
+    begin = 0
+    for start, stop in [*sorted(recording.gaps), (recording.samples, recording.samples)]:
+        if min(start, recording.samples) > begin + 1:
+            yield begin, min(start, recording.samples)
+        begin = max(begin, stop)
+
+
 def replay(recording: Continuous, markers: Sequence[Marker], settings: ReplaySettings) -> None:
     """Timestamps keep the recording's own pace, whatever the speed."""
     configure(settings.network)
@@ -49,9 +57,10 @@ def replay(recording: Continuous, markers: Sequence[Marker], settings: ReplaySet
         while not all(outlet.wait_for_consumers(0.5) for outlet in (signal, cues)):
             pass
     started, coming = lsl.local_clock(), deque(marker for marker in markers if marker.place >= 0)
+    zero = started
     step = max(2, round(CHUNK_SECONDS * settings.speed * rate))
     with progress("replaying", recording.samples, "sample") as bar:
-        for earlier_breaks, (begin, end) in enumerate(pairwise(recording.breaks)):
+        for earlier_breaks, (begin, end) in enumerate(_good_stretches(recording)):
             zero = started + earlier_breaks * BREAK_SECONDS
             for start in range(begin, end, read := max(step, round(READ_SECONDS * rate))):
                 block = np.ascontiguousarray(recording.signal[rows, start : min(end, start + read)].T, np.float64)
@@ -63,4 +72,6 @@ def replay(recording: Continuous, markers: Sequence[Marker], settings: ReplaySet
                         cues.push_sample([code], zero + place / rate)
                     signal.push_chunk(block[part], stamps)
                 bar.update(len(block))
+    for place, code in coming:  # those in a bad stretch at the end
+        cues.push_sample([code], zero + place / rate)
     time.sleep(LINGER_SECONDS)

@@ -72,9 +72,13 @@ class Session:
             return None
         return chain.around(waiting.place, buffer.read, start, stop or buffer.end)
 
-    def finished(self, final: bool = False) -> Iterator[Line]:
+    def end_signal(self) -> Iterator[Line]:
+        """The events that this signal has reached. Later markers wait for the next one."""
+        return self.finished(final=True, until=self._buffer.newest)
+
+    def finished(self, final: bool = False, until: float = np.inf) -> Iterator[Line]:
         """The events that are complete. If `final`, no more samples will come."""
-        while self._waiting:
+        while self._waiting and self._waiting[0].stamp <= until:
             event = self._waiting[0].event
             try:
                 if (trial := self._trial(self._waiting[0], final)) is None:

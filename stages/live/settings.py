@@ -2,7 +2,8 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
-from stages.settings import REPETITIONS, Repetitions, Settings, one_of, phrases
+from stages.portable.settings import REPETITIONS, Repetitions
+from stages.settings import Settings, one_of, phrases
 
 NETWORK = "Use the local network, and not only this machine."
 

@@ -20,6 +20,7 @@ from stages.portable.chain import Chain
 from stages.portable.confidence import Calibration, calibrate
 from stages.portable.events import trials_at
 from stages.portable.folder import Model, write_model
+from stages.portable.history import history_of
 from stages.preprocess.artifact import channel_rows, read_whiteners
 from stages.preprocess.mixing import bad_channels
 from stages.preprocess.reading import Reading
@@ -153,7 +154,7 @@ def build_portable(
         simulated=model.info["simulated"],
         architecture=Architecture(**model.info["architecture"]),
         members=len(members),
-        signal=signal.model_copy(update={"typical_size": size or None, "needs": needs}),
+        signal=signal.model_copy(update={"typical_size": size or None, "needs": needs, "history": history_of(first)}),
         pictures=_pictures(inputs),
         calibration=_calibration(members, trials, stored),
         libraries=model.manifest.libraries,

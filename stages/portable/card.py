@@ -28,6 +28,23 @@ class Needs(Part):
     samples_past_window: int
 
 
+class Projector(Part):
+    name: str
+    channels: list[str]
+    vectors: list[list[float]]
+
+
+class History(Part):
+    """What a file says was done to it."""
+
+    highpass: float = 0
+    lowpass: float | None = None
+    rereferenced: bool = False
+    baseline: bool = False
+    compensation: int | None = None
+    projectors: list[Projector] = []
+
+
 class Signal(Part):
     """How a trial is made from a recording."""
 
@@ -46,6 +63,7 @@ class Signal(Part):
     whitens: bool  # otherwise the stored matrix is the identity
     typical_size: PositiveFloat | None = None  # the root mean square of a finished trial
     needs: Needs | None = None
+    history: History | None = None  # of the training files
 
     @property
     def settings(self) -> PreprocessSettings:

@@ -12,28 +12,38 @@ from stages.dsp.epoching import epocher, recorded_samples
 from stages.dsp.interpolation import interpolator
 from stages.errors import CaiaError, a_few
 from stages.portable.card import Needs, Signal
+from stages.portable.history import with_the_same_history
 from stages.preprocess.cleaning import epoch_filter, filter_reach, filtered
 from stages.preprocess.mixing import mixing
 from stages.preprocess.screening import unit_scales
 from stages.preprocess.timing import delay_samples
 
 SIZE_RATIO = 100  # no headset differs from another by this much, but the nearest wrong unit does by 1,000
+FINGERPRINT, SAME_TRIAL = 64, 0.999
 
 
 class UnusableError(Exception):
     """One trial cannot be decoded. The message says why."""
 
 
+def fingerprint(trial: np.ndarray) -> np.ndarray:
+    """A unit vector of a few of its values."""
+    values = trial.ravel()[:: max(1, trial.size // FINGERPRINT)]
+    return values / max(np.linalg.norm(values), np.finfo(np.float32).tiny)
+
+
 def _with_the_models_channels(recording: Recording, signal: Signal) -> Recording:
     """Others would change an average reference or an interpolation, so they are left out."""
     known, present = {plain(name) for name in signal.sensors}, {plain(name) for name in recording.channels}
-    uses_all = signal.settings.bad_channels or [name.lower() for name in signal.settings.reference] == ["average"]
+    reference, bad = [plain(name) for name in signal.settings.reference], set(map(plain, signal.settings.bad_channels))
+    interpolates = not bad.isdisjoint([*reference, *map(plain, signal.inputs)])
+    uses_all = interpolates or reference == ["average"] or (signal.history and signal.history.projectors)
     needed = signal.sensors if uses_all else signal.inputs
     if missing := [name for name in needed if plain(name) not in present]:
         raise CaiaError(
             f"{recording.path} lacks {len(missing)} of the {len(needed)} channels that the model needs "
             f"({a_few(missing, 12)}). Rename its channels, or train on those that it has, with "
-            "'caia preprocess --channels NAMES --whiten selected'."
+            "'caia preprocess --channels NAMES --whiten selected', and no average reference or bad channel among them."
         )
     return replace(recording, channels={name: row for name, row in recording.channels.items() if plain(name) in known})
 
@@ -57,9 +67,13 @@ def _require_like_training(recording: Recording, signal: Signal) -> None:
 class Chain:
     """It reads `rows` from `first` to `stop`, counted from a marker. Only filters need those outside `core`."""
 
-    def __init__(self, recording: Recording, signal: Signal, whitener: np.ndarray) -> None:
+    def __init__(
+        self, recording: Recording, signal: Signal, whitener: np.ndarray, taught: np.ndarray | None = None
+    ) -> None:
+        """`taught` has the `fingerprint` of each trial that the whitener learned from."""
         _require_like_training(recording, signal)
-        recording, self._signal = _with_the_models_channels(recording, signal), signal
+        recording = with_the_same_history(_with_the_models_channels(recording, signal), signal)
+        self._signal, self._taught = signal, taught
         settings, self.rate = signal.settings, recording.rate
         with mne.use_log_level("error"):
             self.rows, mixed = mixing(recording, [], signal.inputs, settings)
@@ -135,4 +149,6 @@ class Chain:
         if (typical := self._signal.typical_size) and not typical / SIZE_RATIO < size < typical * SIZE_RATIO:
             comparison = "larger" if size > typical else "smaller"
             raise UnusableError(f"over {SIZE_RATIO} times {comparison} than in training, so check the unit")
+        if self._taught is not None and (self._taught @ fingerprint(trial)).max() > SAME_TRIAL:
+            raise UnusableError("the whitener was recalibrated on it, so recalibrate on another run")
         return trial.astype(np.float32)

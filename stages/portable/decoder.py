@@ -10,17 +10,20 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from stages.datasets.channels import plain
 from stages.datasets.events import Data, markers_of, recording_of
 from stages.datasets.settings import SourceSettings
-from stages.datasets.trials import Recording
+from stages.datasets.trials import Continuous, Recording
 from stages.dsp.whitening import shrunk_covariances, whitener
 from stages.errors import CaiaError
-from stages.portable.chain import Chain
+from stages.portable.chain import Chain, fingerprint
 from stages.portable.events import events_of, none_usable, trials_at
 from stages.portable.folder import read_model
 from stages.portable.gallery import gallery_rows
 from stages.portable.ranking import Evidence, Ranker, Ranking
+from stages.portable.settings import DecodeSettings
 from stages.preprocess.artifact import channel_rows
+from stages.preprocess.mixing import info_of
 from stages.preprocess.timing import EPOCH
 from stages.workspace import DEFAULT_WORKSPACE, WORKSPACE_VARIABLE
 from stages.workspace.store import Workspace
@@ -46,13 +49,13 @@ class Decoder:
         cache = Workspace(Path(workspace or os.environ.get(WORKSPACE_VARIABLE) or DEFAULT_WORKSPACE))
         self.ranker = Ranker(self.model, *gallery_rows(self.model, Path(gallery), cache, device))
         self.pictures = self.ranker.pictures
-        self._recalibrated_on: set[int] = set()
+        self._taught: np.ndarray | None = None
 
     def _reading(self, options: dict[str, Any]) -> SourceSettings:
         return SourceSettings.checked({"dataset": "custom", "sensors": self.signal.kind, **options})
 
     def chain(self, recording: Recording) -> Chain:
-        return Chain(recording, self.signal, self.model.whitener)
+        return Chain(recording, self.signal, self.model.whitener, self._taught)
 
     def recalibrate(self, data: Data, **options: Any) -> None:
         """Whiten by the noise in these trials from now on. They need no labels, and must not be those decoded."""
@@ -60,11 +63,17 @@ class Decoder:
         if not signal.whitens:
             raise CaiaError("caia did not whiten this model's trials, so there is no whitener to recalibrate.")
         recording = recording_of(data, settings)
+        # The whitener would amplify what it never saw of these channels, so they stay interpolated.
+        known = {plain(name) for name in signal.sensors}
+        signal = signal.with_bad([name for name in info_of(recording)["bads"] if plain(name) in known])
         noise = 0.0, min(signal.span[1], EPOCH[1] - 1 / signal.rate)
         unwhitened = signal.model_copy(update={"window": noise, "typical_size": None})
         chain = Chain(recording, unwhitened, np.eye(len(signal.inputs)))
         covariance, count = np.zeros((len(signal.inputs),) * 2), 0
-        places = [marker.place for marker in markers_of(recording, settings)]
+        if isinstance(recording, Continuous) and not (settings.table or recording.markers()):  # a run at rest
+            places = list(range(0, recording.samples, round(recording.rate)))
+        else:
+            places = [marker.place for marker in markers_of(recording, settings)]
         for trial in trials_at(recording, chain, places):
             if isinstance(trial, np.ndarray):
                 covariance, count = covariance + shrunk_covariances(trial[None])[0], count + 1
@@ -75,14 +84,16 @@ class Decoder:
             )
         rows = channel_rows(signal.channels, signal.inputs)
         self.model = replace(self.model, whitener=whitener(covariance / count)[rows].astype(np.float32))
-        finished = trials_at(recording, self.chain(recording), places)
-        self._recalibrated_on = {hash(trial.tobytes()) for trial in finished if isinstance(trial, np.ndarray)}
+        self.signal = signal
+        finished = trials_at(recording, Chain(recording, signal, self.model.whitener), places)
+        self._taught = np.array([fingerprint(trial) for trial in finished if isinstance(trial, np.ndarray)])
 
     def rankings(
         self, data: Data, repetitions: int | None = 1, top: int = 5, last: bool = False, **options: Any
     ) -> Iterator[Ranking]:
         """As `decode`, one at a time."""
-        settings, evidence = self._reading(options), Evidence(repetitions)
+        asked, settings = DecodeSettings.checked({"repetitions": repetitions, "top": top}), self._reading(options)
+        evidence, top = Evidence(asked.repetitions), asked.top
         recording = recording_of(data, settings)
         for caution in recording.cautions:
             log.warning("warning: %s", caution)
@@ -94,11 +105,6 @@ class Decoder:
                 if not isinstance(trial, np.ndarray):
                     problems.append(trial)
                     yield Ranking(*event, problem=str(trial))
-                elif hash(trial.tobytes()) in self._recalibrated_on:
-                    raise CaiaError(
-                        f"The whitener was recalibrated on trials of {recording.path}, so each would shape the others' "
-                        "scores. Recalibrate on another run of that day."
-                    )
                 elif last:
                     latest[event.marker] = event, *evidence.add(event.marker, trial)
                 else:

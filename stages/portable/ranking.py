@@ -1,5 +1,6 @@
 """Ranks a fixed gallery for one trial at a time, and gathers the evidence of repeated showings."""
 
+import logging
 from collections import OrderedDict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from stages.errors import CaiaError
 from stages.features.artifact import PictureRows
 from stages.portable.events import Event
 from stages.portable.folder import Model
 from stages.train.data import code_pictures
+
+log = logging.getLogger("caia")
 
 
 class Candidate(NamedTuple):
@@ -46,8 +48,6 @@ class Evidence:
     """The mean of each marker's latest `repetitions` trials, or of all. It keeps the `markers` seen last."""
 
     def __init__(self, repetitions: int | None, markers: int | None = None) -> None:
-        if repetitions is not None and repetitions < 1:
-            raise CaiaError(f"repetitions cannot be {repetitions}: give a whole number from 1 up, or None for all.")
         self._limit, self._markers = repetitions, markers
         self._seen: OrderedDict[str, tuple[np.ndarray, int, deque[np.ndarray]]] = OrderedDict()
 
@@ -70,6 +70,8 @@ class Ranker:
     @torch.inference_mode()
     def __init__(self, model: Model, pictures: Sequence[str], stored: PictureRows) -> None:
         self.pictures, self._members, self._calibration = pictures, model.members, model.card.calibration
+        if (shape := model.card.architecture).blend == "pixels" and shape.fusion == "attention":
+            log.warning("warning: this model runs its image network on every picture for every event, which is slow")
         # Copies of one picture are scored once, so that they tie exactly.
         rows, self._copy_of = np.unique(stored.rows_of(pictures), return_inverse=True)
         self._galleries = [member.gallery(code_pictures(member.coder, stored, rows)) for member in model.members]

@@ -27,14 +27,17 @@ def bad_channels(recordings: Sequence[Recording], settings: PreprocessSettings) 
     return [name for name in recordings[0].channels if plain(name) in marked]
 
 
+def info_of(recording: Recording) -> mne.Info:
+    """Made up from the channel names, if the file has none."""
+    if recording.info is not None:
+        return recording.info
+    name_of = {row: name for name, row in recording.channels.items()}
+    names = [name_of.get(row, f"row {row}") for row in range(max(name_of) + 1)]
+    return mne.create_info(names, recording.rate, ["eeg" if name in recording.channels else "misc" for name in names])
+
+
 def _identity(recording: Recording) -> Any:
-    info = recording.info
-    if info is None:
-        name_of = {row: name for name, row in recording.channels.items()}
-        names = [name_of.get(row, f"row {row}") for row in range(max(name_of) + 1)]
-        info = mne.create_info(
-            names, recording.rate, ["eeg" if name in recording.channels else "misc" for name in names]
-        )
+    info = info_of(recording)
     return mne.io.RawArray(np.eye(len(info.ch_names)), info.copy())
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
+from stages.datasets.settings import RELEASES
 from stages.errors import CaiaError, a_few
 from stages.evaluate.results import TOPK, mean_of
 from stages.features.backbones import CLIP_RN50, TIMM
@@ -38,6 +39,9 @@ def _span(values: Iterable[float]) -> str:
     return f"{low:,g}" if low == high else f"{low:,g} to {high:,g}"
 
 
+PREPARED_RELEASES = {release for releases in RELEASES.values() for release in releases} - {"raw"}
+
+
 def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
@@ -69,7 +73,12 @@ def _data(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
         "trigger_delay": "a trigger delay of {:g} s",
     }
     given = {name: ", ".join(map(str, value)) if isinstance(value, list) else value for name, value in settings.items()}
-    if steps := [text.format(given[name]) for name, text in cleaning.items() if given[name]]:
+    steps = [text.format(given[name]) for name, text in cleaning.items() if given[name]]
+    if bad := max(len(each["quality"]["bad_channels"]) for each in infos):
+        steps.append(f"interpolation of up to {_counted(bad, 'bad channel')}")
+    if settings["baseline"] and info["release"] not in PREPARED_RELEASES:
+        steps.append("subtraction of the mean of up to 200 ms before each picture, where the files held them")
+    if steps:
         yield f"We applied {', '.join(steps)}."
     channels = _span(len(run.model.info["channels"]) for run in runs)
     whitened = "were not whitened" if info["whitener"] == "none" else f"were whitened (fitted on {info['whitener']})"
