@@ -81,8 +81,10 @@ def _with_requested(entries: list[Entry], planned: set[str]) -> list[Entry]:
     requested = set[str]()
     for stage in ON_REQUEST:  # a later one may read an earlier one
         for entry in entries:
-            if entry.stage == stage and entry.manifest and (planned | requested) >= set(entry.manifest.inputs.values()):
-                requested.add(entry.key)
+            inputs = entry.manifest.inputs if entry.stage == stage and entry.manifest else {}
+            # Thumbnails have no inputs, so they are as current as the audit that read them.
+            if inputs and planned | requested >= {key for name, key in inputs.items() if name != "thumbnails"}:
+                requested |= {entry.key, *inputs.values()} - planned
     return [replace(entry, state="current", reason="") if entry.key in requested else entry for entry in entries]
 
 

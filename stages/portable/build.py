@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import threadpool_limits
 
 from stages.datasets.trials import Cut, Recording, Source, Trials
 from stages.errors import CaiaError
@@ -139,7 +140,8 @@ def build_portable(
     )
     training = [each for each in reading.screened if each.split == "train"]
     files = [each for each in training if each.recording in recordings] or training
-    trials = _trials(files, _validation_pictures(model, epochs, stored), signal, whitener)
+    with threadpool_limits(1, "blas"):  # our own threads read
+        trials = _trials(files, _validation_pictures(model, epochs, stored), signal, whitener)
     if len(trials) < 2:
         raise CaiaError(
             f"{epochs.info['subject']} saw {len(trials)} of the pictures that were held out for validation, which is "

@@ -96,13 +96,14 @@ def run(trainer: Trainer, checkpoint: Path) -> Fitted:
         )
     if remaining and settings.blend == "pixels":
         log.info("expected time: %s", duration(remaining * trainer.seconds_an_epoch()))
-    saved = time.monotonic()
+    due = time.monotonic() + CHECKPOINT_SECONDS
     with progress("training", settings.epochs, "epoch", len(state.history)) as bar:
         while len(state.history) < settings.epochs:
             trainer.run_epoch()
-            if time.monotonic() - saved > CHECKPOINT_SECONDS:
+            if (started := time.monotonic()) >= due:
                 save_checkpoint(checkpoint, state)
-                saved = time.monotonic()
+                # A large model is saved less often, so that this never takes over 2% of the time.
+                due = time.monotonic() + CHECKPOINT_SECONDS * max(1, 25 * (time.monotonic() - started))
             bar.set_postfix_str(f"best validation top-1 {best_of(state.history)['validation_top1']:.1%}", refresh=False)
             bar.update()
     return Fitted(state.objective.decoder.shape, state.history, state.best_weights)
