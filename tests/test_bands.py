@@ -51,3 +51,9 @@ def test_json_csv_and_plots_are_written_for_every_subject(trained):
 def test_a_model_without_bands_has_none_to_export(trained):
     trained.ok("train --subject 3 --epochs 1 --no-bands")
     assert "--no-bands" in trained.fails("export-bands")
+
+
+def test_information_is_the_subjects_own_also_under_a_joint_model(trained):
+    alone = trained.json("export-bands")["runs"][0]
+    trained.ok("train --joint --subject 3 --epochs 1")
+    assert trained.json("export-bands")["runs"][0]["validation_trials"] == alone["validation_trials"]

@@ -13,7 +13,8 @@ from stages.features.artifact import picture_rows
 from stages.model.wavelets import BANDS
 from stages.parallel import tracked
 from stages.train.artifact import load_decoder
-from stages.train.data import load_training
+from stages.train.data import split_for_validation, training_epochs
+from stages.train.settings import TESTED_ON
 from stages.workspace.arrays import write_arrays
 from stages.workspace.artifact import Artifact, Job
 
@@ -24,7 +25,9 @@ def build_bands(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, Any
     if decoder.bands is None:
         raise CaiaError(f"Model {model.key} has no bands, from its preset or --no-bands. Train one with bands.")
     features = picture_rows(model_inputs)
-    data = load_training(model_inputs, features)
+    # Also for a model of many subjects, since everyone's trials would say the same of each.
+    own, channels = [model_inputs[TESTED_ON]], model.info["channels"]
+    data = split_for_validation(training_epochs(own, own, features, channels), features, channels, shape["rate"])
     targets = probe_targets(decoder.coder, features, data.feature_rows)
 
     taps, resolution = decoder.bands.taps(), shape["rate"] / shape["samples"]

@@ -30,7 +30,7 @@ def scores_step(workspace: Workspace, model: Artifact) -> Step:
 
 
 def bands_step(workspace: Workspace, model: Artifact) -> Step:
-    return model_step(workspace, model, "bands", 1, "bands.build:build_bands")
+    return model_step(workspace, model, "bands", 2, "bands.build:build_bands")
 
 
 def after_training(workspace: Workspace, model: Artifact) -> list[Step]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from stages.datasets.simulate.settings import FIELD_SIZE, SimulationSettings
 
-SHOWINGS = 3
+SHOWINGS, TRIALS_AT_ONCE = 3, 512
 PREFERRED_OCTAVES = (-1, 3.5)  # 0.5 to 11 cycles a picture, unless the settings say otherwise
 NOISE_PERCENT, SHARED_NOISE, NOISE_SOURCES = 1.5, 0.2, 8  # of the signal; of the noise's variance
 
@@ -40,10 +40,12 @@ def _tuned(pictures: np.ndarray, settings: SimulationSettings, random: np.random
     fields = _fields(settings, random).reshape(settings.voxels, -1).astype(np.float32)
     colours = random.normal(1, 0.7, (3, settings.voxels))
     planes = np.moveaxis(pictures.reshape(len(pictures), -1, 3), -1, 0)
-    responses = np.sum(
-        [plane.astype(np.float32) @ fields.T * weight for plane, weight in zip(planes, colours, strict=True)], 0
-    )
-    return (responses - responses.mean(0)) / (responses.std(0) + 1e-9)
+    responses = np.zeros((len(pictures), settings.voxels))
+    for plane, weight in zip(planes, colours, strict=True):
+        responses += plane.astype(np.float32) @ fields.T * weight
+    spread = responses.std(0) + 1e-9
+    responses -= responses.mean(0)
+    return np.divide(responses, spread, out=responses)
 
 
 @dataclass(frozen=True)
@@ -70,9 +72,16 @@ class Experiment:
     def betas(self, subject: int, pictures: np.ndarray, settings: SimulationSettings) -> np.ndarray:
         """(trials, voxels) int16, in percent signal change times 300. Noise is drawn without regard to the picture."""
         tuning, noise = (np.random.default_rng([settings.seed, 2, subject, purpose]) for purpose in (0, 1))
-        signal = settings.snr * _tuned(pictures, settings, tuning)[self.shown(subject)]
-        sources = noise.normal(size=(len(signal), NOISE_SOURCES)) @ noise.normal(size=(NOISE_SOURCES, settings.voxels))
-        own = noise.normal(size=signal.shape)
-        trials = signal + np.sqrt(1 - SHARED_NOISE) * own + np.sqrt(SHARED_NOISE / NOISE_SOURCES) * sources
-        percent = tuning.normal(1, 0.5, settings.voxels) + NOISE_PERCENT * trials / np.hypot(1, settings.snr)
-        return np.rint(300 * percent).astype(np.int16)
+        tuned, shown = _tuned(pictures, settings, tuning), self.shown(subject)
+        sources, spread = (
+            noise.normal(size=(len(shown), NOISE_SOURCES)),
+            noise.normal(size=(NOISE_SOURCES, settings.voxels)),
+        )
+        levels, betas = tuning.normal(1, 0.5, settings.voxels), np.empty((len(shown), settings.voxels), np.int16)
+        for start in range(0, len(shown), TRIALS_AT_ONCE):
+            part = slice(start, start + TRIALS_AT_ONCE)
+            own, common = noise.normal(size=betas[part].shape), sources[part] @ spread
+            trials = settings.snr * tuned[shown[part]] + np.sqrt(1 - SHARED_NOISE) * own
+            trials += np.sqrt(SHARED_NOISE / NOISE_SOURCES) * common
+            betas[part] = np.rint(300 * (levels + NOISE_PERCENT * trials / np.hypot(1, settings.snr)))
+        return betas
