@@ -64,6 +64,13 @@ def test_an_int8_row_depends_on_its_picture_alone(empty):
         np.testing.assert_array_equal(array(more, "features")[array(more, "picture") == digest][0], row)
 
 
+def test_rows_of_another_precision_are_never_copied(empty, monkeypatch):
+    monkeypatch.setattr("stages.features.loading.has_native_bfloat16", lambda _: True)
+    with_pictures(empty, textures(2))
+    made = [manifest(empty.made("features --device cpu --precision", asked))["info"] for asked in ("auto", "float32")]
+    assert [(info["precision"], info["computed"]) for info in made] == [("bfloat16", 2), ("float32", 2)]
+
+
 def test_a_smaller_input_equals_the_plain_network_on_shrunk_views(empty):
     found = features(with_pictures(empty, textures(2)), "--layer 1 --size 112 --precision float32").flatten(0, 1)
     planes = array(empty.made("saliency"), "pair").reshape(-1, 224, 224).astype(np.float32)

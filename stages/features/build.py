@@ -34,7 +34,8 @@ def build_features(
     views = filtered(views, settings.gains, settings.gains_size or GAINS_SIZE) if settings.gains else views
     ids, recipe = views.ids[rows], settings.in_key() | views.recipe | {"weights": weights_digest}
     # Shards may come from other hardware. If they hold every row, their precision stands and nothing need run.
-    formats = ["float32", "bfloat16"] + ["int8"] * (settings.precision == "int8")
+    asked_alike = job.siblings(lambda manifest: manifest.settings.items() >= settings.in_key().items())
+    formats = sorted({sibling.info["precision"] for sibling in asked_alike})
     held = (name for name in formats if only_copies(job, ids, recipe | {"precision": name}))
     precision, device = next(held, None), "none"
     if precision is None:
