@@ -61,6 +61,7 @@ def test_data_without_captions_is_steered_by_the_picture_features_alone(drawn, r
     unmixed = drawn.made(refine, "--text-mix 0")
     for path in drawn.root.glob("study/*/*_cap_*"):
         path.unlink()
+    drawn.ok("reconstruct prepare --source study")
     without = drawn.made(refine)
     assert without != unmixed and list(manifest(without)["info"]["regressors"]) == ["image"]
     assert np.array_equal(array(without, "filtered"), array(unmixed, "filtered"))

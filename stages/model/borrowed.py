@@ -1,5 +1,8 @@
 """Any model of braindecode as a brain encoder."""
 
+import sys
+from contextlib import redirect_stdout
+
 import torch
 from torch import nn
 
@@ -20,7 +23,8 @@ def from_braindecode(shape: Architecture, width: int) -> nn.Module:
         raise CaiaError(f"braindecode has no model '{wanted}'.{suggest(wanted, models_dict)} See its model list.")
     try:
         sizes = {"n_chans": shape.channels, "n_times": shape.samples, "sfreq": shape.rate, "n_outputs": width}
-        model = nn.Sequential(by_name[wanted.lower()](**sizes), nn.Flatten())
+        with redirect_stdout(sys.stderr):  # its warnings can go through MNE's log, which writes among the results
+            model = nn.Sequential(by_name[wanted.lower()](**sizes), nn.Flatten())
         with torch.no_grad():
             model.eval()(torch.zeros(2, shape.channels, shape.samples)).view(2, width)
     except Exception as error:  # each model has its own limits, and its own way to state them
