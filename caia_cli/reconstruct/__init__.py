@@ -3,7 +3,7 @@ from caia_cli.reconstruct import decode, encode, evaluate, fit, prepare, refine,
 
 ABOUT = """Redraw what a person saw, from fMRI, EEG or MEG.
 
-Without real data, first run 'caia simulate nsd data/nsd'.
+Without real data, first run 'caia simulate nsd data/nsd --layout brain-diffuser'.
 
 Example: caia reconstruct run nsd --source data/nsd --subject 1
 """

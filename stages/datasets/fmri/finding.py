@@ -117,7 +117,7 @@ def find(dataset: str, where: Where, subjects: Sequence[str]) -> tuple[str, dict
     if not source.exists():
         raise AbsentError(
             f"There is no {source}. Run 'caia reconstruct prepare' with --source, or with 'epochs' for EEG or MEG. "
-            "Or make data with 'caia simulate nsd data/nsd'."
+            "Or make data with 'caia simulate nsd data/nsd --layout brain-diffuser'."
         )
     found = _subject_folders(source) if dataset != "arrays" else {}
     if layout := next((layout for layout in found if dataset in ("auto", "nsd", layout)), None):
