@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from stages.errors import CaiaError
 from stages.evaluate.results import TOPK, Scored, summarise
 from stages.workspace.artifact import Artifact
-from stages.workspace.digests import digest_of_value
+from stages.workspace.checksums import digest_of_value
 from stages.workspace.files import read_json
 from stages.workspace.store import Workspace
 

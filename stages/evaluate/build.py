@@ -13,7 +13,7 @@ from stages.model.ranks import Ranks
 from stages.preprocess.artifact import epochs_among, read_epochs
 from stages.workspace.arrays import read_array, write_arrays
 from stages.workspace.artifact import Artifact, Job
-from stages.workspace.digests import digest_of_value
+from stages.workspace.checksums import digest_of_value
 
 MOST_GROUPS = 20  # more would steady the figure little, at the cost of a whole evaluation each
 

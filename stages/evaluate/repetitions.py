@@ -12,6 +12,10 @@ from stages.workspace.arrays import read_array
 from stages.workspace.artifact import Artifact
 
 
+def doubling_to(most: int) -> list[int]:
+    return sorted({*(2**power for power in range(most.bit_length())), most})
+
+
 def counts_for(epochs: Artifact, wanted: Sequence[int] | None) -> list[int]:
     """By default the powers of two. The full count always comes last."""
     most = int(read_array(epochs.path, "test_repetitions").max())
@@ -20,7 +24,7 @@ def counts_for(epochs: Artifact, wanted: Sequence[int] | None) -> list[int]:
             f"No test picture of {epochs.info['subject']} has {max(wanted)} repetitions; the most is {most}. "
             "Lower --repetitions."
         )
-    return sorted({*(wanted or (2**power for power in range(most.bit_length()))), most})
+    return sorted({*wanted, most}) if wanted else doubling_to(most)
 
 
 def group_means(trials: Sequence[np.ndarray], count: int, group: int) -> np.ndarray:

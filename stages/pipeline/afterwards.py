@@ -7,7 +7,7 @@ from stages.pipeline.choices import Choices
 from stages.pipeline.lazy import build_with
 from stages.pipeline.origins import picture_files_of, source_of
 from stages.workspace.artifact import Artifact, Job, Step
-from stages.workspace.digests import digest_of_value
+from stages.workspace.checksums import digest_of_value
 from stages.workspace.store import Workspace
 
 

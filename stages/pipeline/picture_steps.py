@@ -15,7 +15,7 @@ from stages.saliency.backends import U2NET
 from stages.saliency.settings import SaliencySettings
 from stages.weights.published import Published
 from stages.workspace.artifact import Job, Step
-from stages.workspace.digests import digest_of_value
+from stages.workspace.checksums import digest_of_value
 from stages.workspace.store import Workspace
 
 

@@ -173,19 +173,10 @@ class Plan:
 
     def everything(self) -> list[Step]:
         """All steps up to the models, each after its inputs."""
-        steps: dict[str, Step] = {}
-
-        def add(step: Step | Artifact) -> None:
-            if isinstance(step, Step) and step.key not in steps:
-                for needed in step.inputs.values():
-                    add(needed)
-                steps[step.key] = step
-
         training, chosen = self.for_training(), self.choices.was_chosen
         # A preset may need none of what the earlier stages would make by default.
         earlier = [*(self.all_epochs() if training is self or chosen("preprocess") else []), self.pictures]
         earlier += [self.saliency] if chosen("saliency") else []
         earlier += [self.features] if chosen("features") else []
-        for step in [*earlier, *training.models()]:
-            add(step)
-        return list(steps.values())
+        goals = [*earlier, *training.models()]
+        return list({step.key: step for goal in goals for step in goal.with_inputs()}.values())

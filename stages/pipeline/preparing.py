@@ -18,7 +18,7 @@ from stages.pipeline.lazy import build_with
 from stages.pipeline.plan import Plan
 from stages.reconstruct.prepare.settings import DEFAULT_SOURCE, PrepareSettings
 from stages.workspace.artifact import Job, Manifest, Step
-from stages.workspace.digests import digest_of_value
+from stages.workspace.checksums import digest_of_value
 from stages.workspace.store import Workspace
 
 log = logging.getLogger("caia")

@@ -10,7 +10,7 @@ from stages.pipeline.lazy import build_with
 from stages.reconstruct.refine.settings import RefineSettings
 from stages.reconstruct.refine.sources import SOURCES, locate
 from stages.workspace.artifact import Artifact, Job, Step
-from stages.workspace.digests import digest_of_value
+from stages.workspace.checksums import digest_of_value
 
 if TYPE_CHECKING:
     from stages.pipeline.redrawing import Redrawing

@@ -17,7 +17,7 @@ from stages.features.backbones import CLIP_RN50, RN50, Backbone
 from stages.pipeline.choices import Choices, Seen
 from stages.pipeline.lazy import build_with
 from stages.weights.published import Published
-from stages.workspace.digests import digest_of_value
+from stages.workspace.checksums import digest_of_value
 from stages.workspace.store import Workspace
 
 log = logging.getLogger("caia")

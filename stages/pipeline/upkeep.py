@@ -1,6 +1,5 @@
 """The workspace against the current choices: what is missing, and what can go."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -54,18 +53,12 @@ def _identifying(plan: Plan) -> list[Step]:
     return steps + [step for model in models if model for step in after_training(plan.workspace, model)]
 
 
-def _with_inputs(step: Step) -> Iterator[Step]:
-    for needed in step.inputs.values():
-        yield from _with_inputs(needed) if isinstance(needed, Step) else ()
-    yield step
-
-
 def _redrawing(plan: Redrawing) -> list[Step]:
     goals = plan.all_redrawn()
     if plan.choices.was_chosen("refine"):
         ready = [subject for subject, step in plan.prepared.items() if plan.workspace.find(step)]
         goals += map(Refining(plan).refined, ready)
-    return [step for goal in goals for step in _with_inputs(goal)]
+    return [step for goal in goals for step in goal.with_inputs()]
 
 
 def _unpreparable(entries: list[Entry], choices: Choices, orphans: set[str]) -> set[str]:

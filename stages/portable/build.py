@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 from stages.datasets.trials import Cut, Recording, Source, Trials
 from stages.errors import CaiaError
-from stages.evaluate.repetitions import group_means
+from stages.evaluate.repetitions import doubling_to, group_means
 from stages.evaluate.scorer import is_costly
 from stages.features.artifact import PictureRows, picture_rows
 from stages.model.architecture import Architecture
@@ -99,7 +99,7 @@ def _calibration(members: Sequence[BrainDecoder], trials: Mapping[str, np.ndarra
     """`trials` starts with the pictures that were shown most."""
     galleries = [member.gallery(code_pictures(member.coder, stored, stored.rows_of([*trials]))) for member in members]
     most, scores = len([*trials.values()][len(trials) // 2]), defaultdict(list)
-    counts = {*(2**power for power in range(most.bit_length())), most}
+    counts = doubling_to(most)
     for count in tracked("calibrating", counts, len(counts), "count"):
         enough = [own for own in trials.values() if len(own) >= count]
         for group in range(min(MOST_GROUPS, most // count)):

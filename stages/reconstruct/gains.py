@@ -22,7 +22,7 @@ from stages.reconstruct.settings import EncodeSettings, FitSettings
 from stages.workspace.arrays import read_rows, write_arrays
 from stages.workspace.artifact import Job
 from stages.workspace.checksums import keep_json, kept_json
-from stages.workspace.store import SCRATCH
+from stages.workspace.resuming import SCRATCH
 
 Loss = Callable[[np.ndarray], tuple[float, list[float]]]  # with its gradient
 

@@ -14,7 +14,7 @@ from stages.model.vdvae import PIXEL_MEAN, PIXEL_SPREAD, SIZE, Draw, Vdvae, draw
 from stages.reconstruct.checkpoint import VDVAE
 from stages.reconstruct.settings import EncodeSettings
 from stages.weights.loading import load_with
-from stages.workspace.digests import digest_of_value
+from stages.workspace.checksums import digest_of_value
 
 
 def load_vdvae(path: Path) -> Vdvae:

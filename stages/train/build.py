@@ -18,7 +18,7 @@ from stages.train.fitting import Fitted, fit
 from stages.train.loop import precision_of
 from stages.train.settings import ALTERNATIVES, TESTED_ON, TrainSettings
 from stages.workspace.artifact import Artifact, Job
-from stages.workspace.store import SCRATCH
+from stages.workspace.resuming import SCRATCH
 
 log = logging.getLogger("caia")
 

@@ -19,7 +19,7 @@ from stages.train.fitting import run
 from stages.train.loop import Trainer
 from stages.train.settings import TESTED_ON, TrainSettings
 from stages.workspace.artifact import Job
-from stages.workspace.store import SCRATCH
+from stages.workspace.resuming import SCRATCH
 
 ADAPTATION = {"epochs": 50, "batch_size": 64, "learning_rate": 1e-3, "multi_positive": False, "mixup": False}
 SHIFT_RESPONSES, SHIFT_PICTURES = 50, 1024

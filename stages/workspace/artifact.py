@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from stages.workspace.digests import digest_of_value
+from stages.workspace.checksums import digest_of_value
 
 FORMAT_VERSION = 1
 KEY_LENGTH = 16
@@ -70,6 +70,13 @@ class Step:
     @property
     def input_keys(self) -> dict[str, str]:
         return {name: step.key for name, step in self.inputs.items()}
+
+    def with_inputs(self) -> Iterator[Step]:
+        """Every step that it takes, each after its own inputs. One that several need comes several times."""
+        for needed in self.inputs.values():
+            if isinstance(needed, Step):
+                yield from needed.with_inputs()
+        yield self
 
     @cached_property
     def key(self) -> str:

@@ -11,7 +11,6 @@ from typing import Any
 import xxhash
 
 from stages.parallel import progress, threaded
-from stages.workspace.checksums import digest_of_value as digest_of_value
 from stages.workspace.checksums import keep_json, kept_json
 
 # A file changed this recently could change again without its timestamps moving (FAT ticks every 2 s).

@@ -20,8 +20,7 @@ from stages.workspace.checksums import is_sealed, sealed
 from stages.workspace.digests import Digests, digest_of_file
 from stages.workspace.files import move, read_json, write_json
 from stages.workspace.notes import Notes
-from stages.workspace.resuming import SCRATCH as SCRATCH
-from stages.workspace.resuming import drop_unfinished, outputs
+from stages.workspace.resuming import SCRATCH, drop_unfinished, outputs
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

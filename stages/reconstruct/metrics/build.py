@@ -13,7 +13,7 @@ from stages.reconstruct.origin import origin_of
 from stages.reconstruct.prepare.artifact import open_pictures, read_ids
 from stages.workspace.arrays import write_arrays
 from stages.workspace.artifact import Artifact, Job
-from stages.workspace.store import SCRATCH
+from stages.workspace.resuming import SCRATCH
 
 FACTS = ("dataset", "subject", "modality", "simulated", "test_pictures_in_train")
 

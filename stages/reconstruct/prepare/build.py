@@ -16,7 +16,7 @@ from stages.reconstruct.prepare.settings import PrepareSettings
 from stages.reconstruct.prepare.splitting import copied_rows, split_rows
 from stages.workspace.arrays import write_arrays
 from stages.workspace.artifact import Job
-from stages.workspace.store import SCRATCH
+from stages.workspace.resuming import SCRATCH
 
 CAUTIONS = {
     "test_pictures_in_train": "{:,} of {:,} test rows show a picture that is also in training, so the scores are "

@@ -11,7 +11,7 @@ from stages.reconstruct.refine.sources import Parts
 from stages.reconstruct.ridge import Regression, Targets
 from stages.workspace.arrays import Layout, create_array, open_array, row_numbers
 from stages.workspace.artifact import Artifact, Job
-from stages.workspace.digests import digest_of_value
+from stages.workspace.checksums import digest_of_value
 from stages.workspace.rows import fill_rows
 
 PREDICTED_AT_ONCE = 1024  # 0.8 GB of Versatile Diffusion's image tokens
