@@ -73,7 +73,9 @@ def through_streams(folder, recording, events=500):
     signal, cues = lsl.StreamOutlet(about, 1024), lsl.StreamOutlet(lsl.StreamInfo("cues", "", 1, 0, "string", "cues"))
     words = command("live", "caia-model", "--gallery", "gallery", "--signal", "benchmark", "--markers", "cues")
     samples, seconds = recording.signal[np.arange(63), :1210].T, []
-    with subprocess.Popen([*words, "--events", str(events)], cwd=folder, stdout=subprocess.PIPE) as live:
+    with subprocess.Popen(
+        [*words, "--events", str(events), "--stop-after", "10"], cwd=folder, stdout=subprocess.PIPE
+    ) as live:
         for _ in ("signal", "markers"):
             live.stdout.readline()
         for event in range(events):

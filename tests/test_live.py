@@ -3,6 +3,7 @@ import threading
 import time
 import tracemalloc
 import uuid
+from contextlib import closing
 
 import mne
 import numpy as np
@@ -17,8 +18,11 @@ from caia_cli.live_view import View
 from stages.datasets.events import recording_of
 from stages.datasets.settings import SourceSettings
 from stages.live import listening, session
+from stages.live.listening import Listener
 from stages.live.lsl import configure, lsl, search
+from stages.live.replay import LINGER_SECONDS
 from stages.live.session import Session
+from stages.live.settings import LiveSettings
 from stages.portable import Decoder
 
 RATE, START = 1000, 5000.0
@@ -31,10 +35,14 @@ def _on_loopback(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def rig(exported_once, tmp_path_factory):
+def decoder(exported_once, tmp_path_factory):
     root = exported_once.root
-    decoder = Decoder(root / "caia-model", root / "gallery", tmp_path_factory.mktemp("cache"))
-    raw = mne.io.read_raw(root / TEST, preload=True, verbose="error")
+    return Decoder(root / "caia-model", root / "gallery", tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="module")
+def rig(exported_once, decoder):
+    raw = mne.io.read_raw(exported_once.root / TEST, preload=True, verbose="error")
     chain = decoder.chain(recording_of(raw, SourceSettings()))
 
     def start(repetitions=1):
@@ -105,26 +113,30 @@ def test_live_skips_what_a_replayed_recording_marks_bad(exported):
     assert [line.get("repetitions") for line in lines if line["type"] in ("ranking", "skipped")] == [1, None, 2]
 
 
-def test_decoding_goes_on_after_both_streams_drop_and_return_in_microvolts(exported, rig, monkeypatch):
+def outlets_of(name, channels, unit, source):
+    about = lsl.StreamInfo(name, "EEG", len(channels), RATE, "float32", source)
+    about.set_channel_names(channels)
+    about.set_channel_units(unit)
+    return [lsl.StreamOutlet(about), lsl.StreamOutlet(lsl.StreamInfo(f"{name}-markers", "", 1, 0, "int32", ""))]
+
+
+def send_and_close(outlets, code, samples, stamps):
+    outlets[1].push_sample(np.array([code]), stamps[0] + code)
+    outlets[0].push_chunk(samples[:3500], stamps[:3500])
+    time.sleep(LINGER_SECONDS)
+    outlets.clear()
+
+
+@pytest.mark.parametrize("source", ["", "amplifier"])
+def test_decoding_goes_on_after_both_streams_drop_and_return_in_microvolts(exported, rig, source):
     _, raw, expected, pictures = rig
-    monkeypatch.setattr(listening, "SILENCE", 0.5)
     name, (samples, stamps) = uuid.uuid4().hex, timed(raw)
 
     def send():
         for code, (unit, scale, order) in enumerate([("volts", 1, 1), ("microvolts", 1e6, -1)], 1):
-            about = lsl.StreamInfo(name, "EEG", 63, RATE, "float32", uuid.uuid4().hex)
-            about.set_channel_names(raw.ch_names[::order])
-            about.set_channel_units(unit)
-            outlets = [
-                lsl.StreamOutlet(about),
-                lsl.StreamOutlet(lsl.StreamInfo(f"{name}-markers", "", 1, 0, "int32", "")),
-            ]
-            if not all(outlet.wait_for_consumers(30) for outlet in outlets):
-                return
-            outlets[1].push_sample(np.array([code]), START + 100 * code + code)
-            outlets[0].push_chunk(samples[:3500, ::order] * scale, stamps[:3500] + 100 * code)
-            time.sleep(1.5)
-            outlets.clear()
+            outlets = outlets_of(name, raw.ch_names[::order], unit, source)
+            assert all(outlet.wait_for_consumers(30) for outlet in outlets)
+            send_and_close(outlets, code, samples[:, ::order] * scale, stamps + 100 * code)
 
     threading.Thread(target=send, daemon=True).start()
     lines = listen(exported, name, "--events 2 --stop-after 30")
@@ -133,8 +145,30 @@ def test_decoding_goes_on_after_both_streams_drop_and_return_in_microvolts(expor
     assert {line["stream"] for line in of_type(lines, "dropped")} == {"signal", "markers"}
 
 
+def test_what_came_while_live_was_busy_is_decoded_though_its_senders_are_gone(rig, decoder):
+    _, raw, expected, pictures = rig
+    name = uuid.uuid4().hex
+    outlets = outlets_of(name, raw.ch_names, "volts", "")
+    listener = Listener(decoder, LiveSettings(signal=name, markers=f"{name}-markers", top=6, stop_after=0.1))
+    send_and_close(outlets, 2, *timed(raw))
+    time.sleep(0.2)  # for the loss to reach the inlets
+    np.testing.assert_allclose(scores_of(of_type(listener.lines(), "ranking"), pictures), expected(2), atol=1e-4)
+
+
+def test_a_silent_signal_is_reported_until_it_speaks_again(rig, decoder, monkeypatch):
+    monkeypatch.setattr(listening, "SILENCE", 0.1)
+    name, (samples, stamps) = uuid.uuid4().hex, timed(rig[1])
+    outlets = outlets_of(name, rig[1].ch_names, "volts", "")
+    listener = Listener(decoder, LiveSettings(signal=name, markers=f"{name}-markers", stop_after=30))
+    with closing(listener.lines()) as lines:
+        states = (line["type"] for line in lines if line["stream"] == "signal")
+        assert (next(states), next(states)) == ("connected", "dropped")
+        outlets[0].push_chunk(samples[:10], stamps[:10])
+        assert next(states) == "connected"
+
+
 def test_a_missing_stream_and_epochs_to_replay_are_refused(exported, simulated):
-    message = exported.fails("live caia-model", GALLERY, "--signal", uuid.uuid4().hex, "--wait 0.1")
+    message = exported.fails("live caia-model", GALLERY, "--signal absent --markers absent --wait 0.1")
     assert "Found no stream for --signal" in message
     assert "holds epochs" in exported.fails("replay", min(simulated("nice").rglob("*test.npy")))
 

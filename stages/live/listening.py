@@ -10,7 +10,8 @@ import numpy as np
 
 from stages.datasets.matching import code_key
 from stages.errors import CaiaError, a_few
-from stages.live.lsl import Inlet, Kind, choose, configure, search
+from stages.live.inlet import Inlet
+from stages.live.lsl import Kind, choose, configure, search
 from stages.live.session import CHUNK, Line, Session
 from stages.live.settings import LiveSettings
 from stages.portable.decoder import Decoder
@@ -36,14 +37,13 @@ class Listener:
         self._clocks_differ = len({stream.hostname for stream in self._streams.values()}) > 1
         for kind in KINDS:
             try:
-                self._connect(kind, self._streams[kind], Inlet.open(self._streams[kind], kind, self._clocks_differ))
+                self._connect(kind, self._streams[kind], Inlet(self._streams[kind], self._clocks_differ))
             except (RuntimeError, TimeoutError):
                 name = self._streams[kind].name
                 raise CaiaError(f"The stream '{name}' does not answer. Check its sender and the firewall.") from None
-        self._heard = time.monotonic()
         self._silence = 0.0
-        self._searcher = ThreadPoolExecutor(1)
-        self._search: Future[dict[Kind, tuple[Any, Inlet]]] | None = None
+        self._searcher = ThreadPoolExecutor(len(KINDS))
+        self._searches: dict[Kind, Future[tuple[Any, Inlet] | None]] = {}
 
     def _await_streams(self) -> dict[Kind, Any]:
         settings, deadline = self._settings, time.monotonic() + self._settings.wait
@@ -63,8 +63,15 @@ class Listener:
 
     def _connect(self, kind: Kind, stream: Any, inlet: Inlet) -> None:
         if kind == "signal":
-            recording, self._scales = inlet.as_recording(self._decoder.signal.kind, self._settings.unit)
-            self._session.start_signal(self._decoder.chain(recording))
+            try:
+                recording, self._scales = inlet.as_recording(self._decoder.signal.kind, self._settings.unit)
+                self._session.start_signal(self._decoder.chain(recording))
+            except CaiaError:
+                inlet.close()
+                raise
+            self._heard = time.monotonic()
+        if kind in self._inlets:
+            self._inlets[kind].close()
         self._inlets[kind], self._streams[kind] = inlet, stream
 
     def _status(self, kind: Kind, is_dropped: bool) -> Iterator[Line]:
@@ -72,73 +79,57 @@ class Listener:
             self._dropped ^= {kind}
             yield {"type": "dropped" if is_dropped else "connected", "stream": kind, "name": self._streams[kind].name}
 
-    def _find_again(self, kinds: list[Kind]) -> dict[Kind, tuple[Any, Inlet]]:
+    def _find_again(self, kind: Kind) -> tuple[Any, Inlet] | None:
         """Runs in a thread, because it takes a second and the other stream goes on."""
         time.sleep(RETRY_SECONDS)
-        streams, found = search(), {}
-        for kind in kinds:
-            stream = choose(streams, kind, self._streams[kind].name)
-            if stream is not None and (kind not in self._inlets or stream.uid != self._streams[kind].uid):
-                found[kind] = stream, Inlet.open(stream, kind, self._clocks_differ)
-        return found
+        stream = choose(search(), kind, self._streams[kind].name)
+        if stream is None or (stream.uid == self._streams[kind].uid and not self._inlets[kind].is_lost):
+            return None
+        return stream, Inlet(stream, self._clocks_differ)
 
-    def _reconnect(self) -> Iterator[Line]:
-        if self._search is None and self._dropped:
-            self._search = self._searcher.submit(self._find_again, sorted(self._dropped))
-        if self._search is None or not self._search.done():
+    def _reconnect(self, kind: Kind) -> Iterator[Line]:
+        if kind in self._dropped and kind not in self._searches:
+            self._searches[kind] = self._searcher.submit(self._find_again, kind)
+        if kind not in self._searches or not self._searches[kind].done():
             return
-        finished, self._search = self._search, None
         try:
-            for kind, (stream, inlet) in finished.result().items():
+            if found := self._searches.pop(kind).result():
                 if kind == "signal":
                     yield from self._session.end_signal()
-                    self._heard = time.monotonic()
-                self._connect(kind, stream, inlet)
+                self._connect(kind, *found)
                 yield from self._status(kind, False)
         except (CaiaError, RuntimeError, TimeoutError) as error:
             log.warning("cannot reconnect: %s", error)
 
-    def _pull(self, kind: Kind, seconds: float) -> tuple[list[Any], list[float]]:
-        """Waits for one sample, and takes whatever else has come."""
-        if kind not in self._inlets:
-            time.sleep(seconds)
-            return [], []
-        samples, stamps, source = [], [], self._inlets[kind].source
-        try:
-            sample, stamp = source.pull_sample(seconds)
-            if stamp is not None:
-                samples, stamps = [sample.copy()], [stamp]
-                rest, later = source.pull_chunk(0, CHUNK - 1)
-                samples, stamps = [*samples, *rest], [stamp, *later.tolist()]
-        except UnicodeDecodeError:
-            log.warning("leaving out markers that are not UTF-8 text")
-        except (RuntimeError, TimeoutError):  # mne-lsl does not export its error for a lost stream
-            del self._inlets[kind]
-        return samples, stamps
-
     def _step(self) -> Iterator[Line]:
-        samples, stamps = self._pull("signal", POLL_SECONDS)
+        signal = self._inlets["signal"].take(CHUNK, POLL_SECONDS)
         arrived = time.perf_counter()
-        for values, stamp in zip(*self._pull("markers", 0), strict=True):
+        for values, stamp in self._inlets["markers"].take(CHUNK):
             marker = values[0] if isinstance(values[0], str) else f"{values[0]:.15g}"
             if not self._wanted or code_key(marker) in self._wanted:
                 yield from self._session.add_marker(marker, stamp)
-        if stamps:
+        if signal:
             self._heard = time.monotonic()
             yield from self._status("signal", False)
-            yield from self._session.add_samples(np.array(samples) * self._scales, np.array(stamps))
+            samples, stamps = map(np.array, zip(*signal, strict=True))
+            yield from self._session.add_samples(samples * self._scales, stamps)
         self._silence = time.monotonic() - self._heard  # here, so that slow ranking does not count
         for line in self._session.finished():
             yield line | {"latency_ms": 1000 * (time.perf_counter() - arrived)}
-        yield from self._status("markers", "markers" not in self._inlets)
-        if self._silence > SILENCE:
+        yield from self._status("markers", self._inlets["markers"].is_lost)
+        if self._silence > SILENCE or self._inlets["signal"].is_lost:
             yield from self._status("signal", True)
-        yield from self._reconnect()
+        for kind in KINDS:
+            yield from self._reconnect(kind)
 
     def lines(self) -> Iterator[Line]:
         """Until the signal has been silent for `stop_after` seconds, or for ever."""
-        for kind in KINDS:
-            yield {"type": "connected", "stream": kind, "name": self._streams[kind].name}
-        while self._silence < (self._settings.stop_after or np.inf):
-            yield from self._step()
-        yield from self._session.finished(final=True)
+        try:
+            for kind in KINDS:
+                yield {"type": "connected", "stream": kind, "name": self._streams[kind].name}
+            while self._silence < (self._settings.stop_after or np.inf):
+                yield from self._step()
+            yield from self._session.finished(final=True)
+        finally:
+            for inlet in self._inlets.values():
+                inlet.close()

@@ -1,14 +1,8 @@
-"""Finds and opens Lab Streaming Layer streams."""
+"""Finds Lab Streaming Layer streams."""
 
 import os
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
-from stages.datasets.recordings import describe, reading
-from stages.datasets.trials import Recording
 from stages.errors import CaiaError
 
 try:
@@ -24,9 +18,8 @@ THIS_MACHINE = (
     # Only one stream of a machine hears the first query. The others are asked port by port, by default too late.
     "[lab]\nKnownPeers = {127.0.0.1}\n[tuning]\nMulticastMinRTT = 0.05\nUnicastMinRTT = 0.2\n"
 )
-SEARCH_SECONDS, OPEN_SECONDS = 0.5, 5.0
+SEARCH_SECONDS = 0.5
 BADS = "bad_channels"  # caia's own node in a stream's description
-UNITS = {"v": 1.0, "mv": 1e-3, "uv": 1e-6, "\N{GREEK SMALL LETTER MU}v": 1e-6, "t": 1.0, "pt": 1e-12, "ft": 1e-15}
 
 
 def configure(network: bool) -> None:
@@ -50,33 +43,3 @@ def choose(streams: list[Any], kind: Kind, name: str | None) -> Any | None:
         names = ", ".join(sorted(f"'{stream.name}' on {stream.hostname}" for stream in found))
         raise CaiaError(f"Several streams may be the {kind}: {names}. Name one with --{kind}, or stop the others.")
     return next(iter(found), None)
-
-
-@dataclass(frozen=True)
-class Inlet:
-    source: Any
-    about: Any
-
-    @classmethod
-    def open(cls, stream: Any, kind: Kind, to_local_clock: bool) -> "Inlet":
-        # Recovery keeps what is queued when a signal ends. Without it, the loss of a silent stream is noticed.
-        flags = ["clocksync"] if to_local_clock else None
-        source = lsl.StreamInlet(stream, recover=kind == "signal", processing_flags=flags)
-        source.open_stream(OPEN_SECONDS)
-        return cls(source, source.get_sinfo(OPEN_SECONDS))
-
-    def as_recording(self, sensors: str, unit: str | None) -> tuple[Recording, np.ndarray]:
-        """Also what turns each row into volts or teslas."""
-        path = Path(f"The stream '{self.about.name}'")
-        if not self.about.get_channel_names():
-            raise CaiaError(f"{path} does not name its channels. Give them labels in the program that sends it.")
-        with reading(path):
-            info = self.about.get_channel_info()
-        bads = self.about.desc.child_value(BADS).splitlines()
-        info["bads"] = [name for name in bads if name in info.ch_names]
-        stated = [unit or text or "" for text in self.about.get_channel_units() or [""] * len(info.ch_names)]
-        # mne-lsl knows the spelt-out units and powers of ten.
-        scales = [
-            UNITS.get(text.casefold(), 10.0 ** row["unit_mul"]) for text, row in zip(stated, info["chs"], strict=True)
-        ]
-        return Recording(**describe(path, info, sensors)), np.array(scales)
