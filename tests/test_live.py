@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import threading
 import time
 import tracemalloc
@@ -7,6 +9,7 @@ from contextlib import closing
 
 import mne
 import numpy as np
+import psutil
 import pytest
 from command_line import next_command
 from hypothesis import given, settings
@@ -26,6 +29,12 @@ from stages.live.settings import LiveSettings
 from stages.portable import Decoder
 
 RATE, START = 1000, 5000.0
+IDLE_SENDER = """import sys, time
+from stages.live.lsl import configure, lsl
+configure(network=False)
+outlet = lsl.StreamOutlet(lsl.StreamInfo(sys.argv[1], "", 1, 0, "int32", ""))
+time.sleep(120)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -165,6 +174,23 @@ def test_a_silent_signal_is_reported_until_it_speaks_again(rig, decoder, monkeyp
         assert (next(states), next(states)) == ("connected", "dropped")
         outlets[0].push_chunk(samples[:10], stamps[:10])
         assert next(states) == "connected"
+
+
+def test_markers_whose_sender_hangs_are_reported_and_taken_from_its_successor(rig, decoder, monkeypatch):
+    monkeypatch.setattr(listening, "UNANSWERED", 0.5)
+    name = uuid.uuid4().hex
+    signal = outlets_of(name, rig[1].ch_names, "volts", "")[0]
+    with subprocess.Popen([sys.executable, "-c", IDLE_SENDER, f"{name}-cues"]) as sender:
+        try:
+            listener = Listener(decoder, LiveSettings(signal=signal.name, markers=f"{name}-cues", stop_after=30))
+            psutil.Process(sender.pid).suspend()  # its connection stays open, as after a pulled cable
+            with closing(listener.lines()) as lines:
+                states = (line["type"] for line in lines if line["stream"] == "markers")
+                assert (next(states), next(states)) == ("connected", "dropped")
+                successor = lsl.StreamOutlet(lsl.StreamInfo(f"{name}-cues", "", 1, 0, "int32", ""))
+                assert next(states) == "connected" and successor.has_consumers
+        finally:
+            sender.kill()
 
 
 def test_a_missing_stream_and_epochs_to_replay_are_refused(exported, simulated):

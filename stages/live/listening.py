@@ -21,6 +21,7 @@ log = logging.getLogger("caia")
 KINDS: tuple[Kind, Kind] = ("signal", "markers")
 POLL_SECONDS = 0.02  # a sample ends the wait at once
 SILENCE = 2.0  # seconds without a sample until the signal counts as dropped
+UNANSWERED = 10.0  # seconds without a marker or an answer to a search until the markers do
 RETRY_SECONDS = 0.5
 
 
@@ -31,6 +32,8 @@ class Listener:
         self._wanted = {code_key(code) for code in settings.marker}
         self._inlets: dict[Kind, Inlet] = {}
         self._dropped: set[Kind] = set()
+        self._heard: dict[Kind, float] = {}
+        self._silence: dict[Kind, float] = {}
         configure(settings.network)
         self._streams = self._await_streams()
         # Two streams of one machine share a clock, and estimating it for each would only add error.
@@ -41,7 +44,7 @@ class Listener:
             except (RuntimeError, TimeoutError):
                 name = self._streams[kind].name
                 raise CaiaError(f"The stream '{name}' does not answer. Check its sender and the firewall.") from None
-        self._silence = 0.0
+        self._heard["signal"] = time.monotonic()
         self._searcher = ThreadPoolExecutor(len(KINDS))
         self._searches: dict[Kind, Future[tuple[Any, Inlet] | None]] = {}
 
@@ -69,10 +72,10 @@ class Listener:
             except CaiaError:
                 inlet.close()
                 raise
-            self._heard = time.monotonic()
         if kind in self._inlets:
             self._inlets[kind].close()
         self._inlets[kind], self._streams[kind] = inlet, stream
+        self._heard[kind], self._silence[kind] = time.monotonic(), 0
 
     def _status(self, kind: Kind, is_dropped: bool) -> Iterator[Line]:
         if is_dropped != (kind in self._dropped):
@@ -80,20 +83,27 @@ class Listener:
             yield {"type": "dropped" if is_dropped else "connected", "stream": kind, "name": self._streams[kind].name}
 
     def _find_again(self, kind: Kind) -> tuple[Any, Inlet] | None:
-        """Runs in a thread, because it takes a second and the other stream goes on."""
+        """A new sender, if there is one. Runs in a thread, because it takes a second and the other stream goes on."""
         time.sleep(RETRY_SECONDS)
-        stream = choose(search(), kind, self._streams[kind].name)
-        if stream is None or (stream.uid == self._streams[kind].uid and not self._inlets[kind].is_lost):
+        streams, known = search(), self._streams[kind]
+        if known.uid in {stream.uid for stream in streams} and not self._inlets[kind].is_lost:
+            if kind == "markers":  # they may pause for as long as they like
+                self._heard[kind] = time.monotonic()
             return None
-        return stream, Inlet(stream, self._clocks_differ)
+        stream = choose(streams, kind, known.name)
+        return None if stream is None else (stream, Inlet(stream, self._clocks_differ))
 
-    def _reconnect(self, kind: Kind) -> Iterator[Line]:
-        if kind in self._dropped and kind not in self._searches:
+    def _watch(self, kind: Kind) -> Iterator[Line]:
+        """A connection can outlive its sender, so silence is reason enough to search."""
+        quiet = np.inf if self._inlets[kind].is_lost else self._silence[kind]
+        yield from self._status(kind, quiet > (SILENCE if kind == "signal" else UNANSWERED))
+        if quiet > SILENCE and kind not in self._searches:
             self._searches[kind] = self._searcher.submit(self._find_again, kind)
         if kind not in self._searches or not self._searches[kind].done():
             return
         try:
             if found := self._searches.pop(kind).result():
+                yield from self._status(kind, True)
                 if kind == "signal":
                     yield from self._session.end_signal()
                 self._connect(kind, *found)
@@ -101,33 +111,34 @@ class Listener:
         except (CaiaError, RuntimeError, TimeoutError) as error:
             log.warning("cannot reconnect: %s", error)
 
+    def _take(self, kind: Kind, seconds: float) -> list[tuple[Any, float]]:
+        if taken := self._inlets[kind].take(CHUNK, seconds):
+            self._heard[kind] = time.monotonic()
+        self._silence[kind] = time.monotonic() - self._heard[kind]  # here, so that slow ranking does not count
+        return taken
+
     def _step(self) -> Iterator[Line]:
-        signal = self._inlets["signal"].take(CHUNK, POLL_SECONDS)
-        arrived = time.perf_counter()
-        for values, stamp in self._inlets["markers"].take(CHUNK):
+        signal = self._take("signal", POLL_SECONDS)
+        arrived, markers = time.perf_counter(), self._take("markers", 0)
+        for values, stamp in markers:
             marker = values[0] if isinstance(values[0], str) else f"{values[0]:.15g}"
             if not self._wanted or code_key(marker) in self._wanted:
                 yield from self._session.add_marker(marker, stamp)
         if signal:
-            self._heard = time.monotonic()
             yield from self._status("signal", False)
             samples, stamps = map(np.array, zip(*signal, strict=True))
             yield from self._session.add_samples(samples * self._scales, stamps)
-        self._silence = time.monotonic() - self._heard  # here, so that slow ranking does not count
         for line in self._session.finished():
             yield line | {"latency_ms": 1000 * (time.perf_counter() - arrived)}
-        yield from self._status("markers", self._inlets["markers"].is_lost)
-        if self._silence > SILENCE or self._inlets["signal"].is_lost:
-            yield from self._status("signal", True)
         for kind in KINDS:
-            yield from self._reconnect(kind)
+            yield from self._watch(kind)
 
     def lines(self) -> Iterator[Line]:
         """Until the signal has been silent for `stop_after` seconds, or for ever."""
         try:
             for kind in KINDS:
                 yield {"type": "connected", "stream": kind, "name": self._streams[kind].name}
-            while self._silence < (self._settings.stop_after or np.inf):
+            while self._silence["signal"] < (self._settings.stop_after or np.inf):
                 yield from self._step()
             yield from self._session.finished(final=True)
         finally:
