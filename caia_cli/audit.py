@@ -14,7 +14,7 @@ from caia_cli.options import (
     WorkspaceOption,
     opened,
 )
-from caia_cli.output import as_json, table, with_bar
+from caia_cli.output import as_json, table
 from stages.audit.verdict import FAILED, NOT_RUN, PASSED
 from stages.errors import CaiaError
 from stages.report.wording import marked, warnings_on
@@ -46,6 +46,7 @@ def audit(
         raise CaiaError(f"pictures cannot be '{pictures}': give 2 or more.")
     with opened(folder) as (workspace, choices):
         models = chosen_models(workspace, choices, run, subject)
+        from stages.parallel import with_bar
         from stages.pipeline.auditing import Audit  # imports torch
 
         results = [

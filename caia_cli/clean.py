@@ -4,7 +4,7 @@ import typer
 
 from caia_cli.hints import note_again, note_next
 from caia_cli.options import DEFAULT_WORKSPACE, Json, WorkspaceOption, opened
-from caia_cli.output import as_json, note, size, with_bar
+from caia_cli.output import as_json, note, size
 from caia_cli.status import entry_table, listed
 
 
@@ -26,6 +26,7 @@ def clean(
 
     Example: caia clean --yes
     """
+    from stages.parallel import with_bar
     from stages.pipeline.upkeep import removable, take_stock
     from stages.workspace.survey import remove, require_idle
 

@@ -15,7 +15,7 @@ from caia_cli.options import (
     opened,
     whole_numbers,
 )
-from caia_cli.output import as_json, with_bar, write_csv
+from caia_cli.output import as_json, write_csv
 from caia_cli.scoreboard import further_tables, scoreboard
 from stages.errors import CaiaError
 
@@ -99,6 +99,7 @@ def evaluate(
     Example: caia eval --topk 1 5 --csv scores.csv
     """
     from stages.evaluate.results import Scored
+    from stages.parallel import with_bar
     from stages.pipeline.afterwards import repetitions_step, scores_step
     from stages.preprocess.artifact import read_labels
 

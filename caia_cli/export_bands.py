@@ -14,7 +14,7 @@ from caia_cli.options import (
     WorkspaceOption,
     opened,
 )
-from caia_cli.output import as_json, table, with_bar, write_csv, write_file
+from caia_cli.output import as_json, table, write_csv, write_file
 
 if TYPE_CHECKING:
     from stages.workspace.artifact import Artifact
@@ -66,6 +66,7 @@ def export_bands(
 
     Example: caia export-bands --out bands
     """
+    from stages.parallel import with_bar
     from stages.pipeline.afterwards import bands_step
 
     with opened(folder) as (workspace, choices):

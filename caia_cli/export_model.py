@@ -14,7 +14,7 @@ from caia_cli.options import (
     opened,
     whole_numbers,
 )
-from caia_cli.output import as_json, size, table, with_bar
+from caia_cli.output import as_json, size, table
 from stages.report.wording import window
 
 
@@ -36,6 +36,7 @@ def export_model(
 
     Example: caia export-model --subject 3 --out caia-model
     """
+    from stages.parallel import with_bar
     from stages.portable.export import export_model as export
 
     chosen_day, listed, rows = whole_numbers([day], "day")[0] if day else None, [], []

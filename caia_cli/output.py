@@ -1,10 +1,9 @@
 """Results go to stdout; everything else goes to stderr."""
 
 import json
-import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
     from stages.workspace.artifact import Artifact
     from stages.workspace.store import Workspace
 
-Item = TypeVar("Item")
-
 
 def printable(text: str) -> str:
     """A marker or a file name must not be able to steer the terminal."""
@@ -26,15 +23,6 @@ def printable(text: str) -> str:
 
 def note(message: str) -> None:
     typer.echo(message, err=True)
-
-
-def with_bar(title: str, items: Sequence[Item], unit: str) -> Iterator[Item]:
-    """The time left over several items, each of which may log and show a bar of its own."""
-    from tqdm import tqdm
-    from tqdm.contrib.logging import logging_redirect_tqdm
-
-    with logging_redirect_tqdm([logging.getLogger("caia")]):
-        yield from tqdm(items, title, unit=unit, leave=False, disable=None if len(items) > 1 else True)
 
 
 def as_json(value: Mapping[str, Any]) -> str:

@@ -1,8 +1,10 @@
 """Threads and progress bars for work that releases the GIL."""
 
+import logging
 import os
+import sys
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -55,6 +57,17 @@ def tracked(title: str, items: Iterable[Item], total: int, unit: str) -> Iterato
         for item in items:
             yield item
             bar.update()
+
+
+def with_bar(title: str, items: Sequence[Item], unit: str) -> Iterator[Item]:
+    """The time left over several items, each of which may log and show a bar of its own."""
+    if len(items) < 2 or not sys.stderr.isatty():
+        yield from items
+        return
+    from tqdm.contrib.logging import logging_redirect_tqdm
+
+    with logging_redirect_tqdm([logging.getLogger("caia")]):
+        yield from tqdm(items, title, unit=unit, leave=False)
 
 
 def duration(seconds: float) -> str:

@@ -4,6 +4,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -158,3 +159,21 @@ def test_bash_completes_without_heavy_imports(tmp_path):
     done = subprocess.run(["bash", "-c", script + press_tab, program], capture_output=True, text=True, check=True)
     assert done.stdout == "full-second\n"
     assert "typer" in done.stderr and not re.search(r"\| +(torch|mne|zarr)$", done.stderr, re.MULTILINE)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+@pytest.mark.parametrize(("command", "stage"), [("preprocess things-eeg", "epochs"), ("train --epochs 1", "model")])
+def test_a_terminal_shows_the_time_left_over_all_subjects(trained, command, stage):
+    import termios
+
+    shutil.rmtree(trained.workspace / "artifacts" / stage)
+    screen, terminal = os.openpty()
+    termios.tcsetwinsize(terminal, (24, 100))
+    words, shown = [sys.executable, "-m", "caia_cli", *command.split(), "--subject", "1", "2", "3"], b""
+    with subprocess.Popen(words, cwd=trained.root, stdout=subprocess.DEVNULL, stderr=terminal) as process:
+        os.close(terminal)
+        with suppress(OSError), open(screen, "rb", buffering=0) as output:  # Linux ends a terminal with an error
+            while part := output.read(4096):
+                shown += part
+    assert process.returncode == 0
+    assert re.search(rf"{stage}: .* [12]/3 \[\d\d:\d\d<\d\d:\d\d", shown.decode())

@@ -4,6 +4,7 @@ import copy
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from pydantic import BaseModel
 
 from stages.datasets.settings import PLACES, SourceSettings, followed
 from stages.errors import CaiaError
+from stages.parallel import with_bar
 from stages.pipeline.config import IDENTIFYING, SECTIONS, Values, read_config, with_paths
 from stages.preprocess.settings import PreprocessSettings
 from stages.settings import Settings, words
@@ -203,7 +205,8 @@ class Choices:
         undo = self.save([step.key for step in steps if step.stage == "model"] or None)
         workspace.notes.save()
         try:
-            return [workspace.ensure(step) for step in steps]
+            stages = [(stage, list(alike)) for stage, alike in groupby(steps, lambda step: step.stage)]
+            return [workspace.ensure(step) for stage, alike in stages for step in with_bar(stage, alike, "subject")]
         except CaiaError:
             if workspace.built.isdisjoint(step.key for step in steps):
                 undo()

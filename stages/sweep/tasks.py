@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from typing import Protocol
@@ -25,11 +25,6 @@ class Task:
 
     def inputs(self) -> list["Task"]:
         return [replace(self, step=step) for step in self.step.inputs.values() if isinstance(step, Step)]
-
-    def behind(self) -> Iterator["Task"]:
-        for task in self.inputs():
-            yield from task.behind()
-        yield self
 
     def result(self) -> Artifact | None:
         """The finished artifact. That of a model is its scores."""

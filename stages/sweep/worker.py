@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from stages.errors import CaiaError
@@ -59,7 +59,7 @@ def _goals(order: Order) -> Iterator[Task]:
 
 
 def _task(order: Order) -> Task:
-    for task in (task for goal in _goals(order) for task in goal.behind()):
+    for task in (replace(goal, step=step) for goal in _goals(order) for step in goal.step.with_inputs()):
         for step in [task.step, *feature_shards(task, order.shards)]:
             if step.key == order.key:
                 return Task(task.plan, step, order.subject)
