@@ -12,6 +12,7 @@ from torch.nn.functional import cosine_similarity, cross_entropy
 from stages.model.architecture import Architecture
 from stages.model.bands import PaperBands, StaticFilter, WaveletBands, filter_matrix
 from stages.model.decoder import Decoder
+from stages.model.dropout import Dropout
 from stages.model.encoders import TimeSpaceConvolution
 from stages.model.fusion import BlurBank
 from stages.model.losses import BoundaryLoss, UncertaintyRule, contrastive_loss, multi_positive_loss
@@ -232,3 +233,15 @@ def test_mixup_stays_within_a_picture_and_draws_from_the_arcsine_law():
     mixed = subject_mixup(torch.stack([pictures, person], 1)[:, :, None], pictures)[:, :, 0]
     torch.testing.assert_close(mixed[:, 0], pictures.float())
     assert mixed[-1, 1] == 1 and stats.kstest(mixed[:1000, 1], stats.beta(0.5, 0.5).cdf).pvalue > 0.01
+
+
+@pytest.mark.parametrize("share", [0, 0.3, 0.85])
+def test_dropout_drops_its_share_independently_and_keeps_the_mean(share):
+    torch.manual_seed(0)
+    dropout, ones = Dropout(share), torch.ones(100_001, 7)
+    kept = dropout(ones)
+    dropped = (kept == 0).flatten().double()
+    assert dropped[:-3].view(-1, 4).mean(0).tolist() == pytest.approx([share] * 4, abs=0.005)
+    assert (dropped[1:] * dropped[:-1]).mean() == pytest.approx(share**2, abs=0.005)
+    assert kept.unique()[-1] == pytest.approx(1 / (1 - share), rel=1e-4)
+    assert torch.equal(dropout.eval()(ones), ones)

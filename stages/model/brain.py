@@ -75,7 +75,11 @@ class BrainDecoder(nn.Module, ABC):
         Every candidate is fused with the query's own signal, so an entry depends on its pair alone. Only `paired`
         fuses candidate j with query j, as the authors do. Entries outside the mask `pairs` need not be computed.
         """
-        embeddings = self.embed(aligned)
+        return self.compare_embedded(self.embed(aligned), gallery, paired, pairs)
+
+    def compare_embedded(
+        self, embeddings: Tensor, gallery: Any, paired: bool = False, pairs: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         brain = self.brain_map(embeddings).float()
         lengths = brain.norm(dim=1, keepdim=True).clamp(min=1e-12)
         return self._cosines(brain / lengths + self.shift, embeddings, gallery, paired, pairs), lengths

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from stages.model.architecture import BLENDS, Architecture
 from stages.model.brain import BrainDecoder
 from stages.model.codes import Codes, PictureCoder
+from stages.model.dropout import Dropout
 from stages.model.fusion import KEY_WIDTH, BlurBank, FixedShare, Fusible, Gate
 
 
@@ -19,7 +20,7 @@ class Gallery(NamedTuple):
 
 def _picture_map(kind: str, inputs: int, width: int) -> nn.Module:
     if kind == "adapter":
-        return nn.Sequential(nn.Linear(inputs, 768), nn.ELU(), nn.Dropout(0.85), nn.Linear(768, width))
+        return nn.Sequential(nn.Linear(inputs, 768), nn.ELU(), Dropout(0.85), nn.Linear(768, width))
     return nn.Linear(inputs, width) if kind == "linear" else nn.Identity()
 
 

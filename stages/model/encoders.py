@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from stages.model.architecture import ENCODERS, Architecture
 from stages.model.borrowed import from_braindecode
+from stages.model.dropout import Dropout
 
 
 class Projection(nn.Module):
@@ -16,7 +17,7 @@ class Projection(nn.Module):
     def __init__(self, inputs: int, width: int, dropout: float) -> None:
         super().__init__()
         self.project = nn.Linear(inputs, width)
-        self.residual = nn.Sequential(nn.GELU(), nn.Linear(width, width), nn.Dropout(dropout))
+        self.residual = nn.Sequential(nn.GELU(), nn.Linear(width, width), Dropout(dropout))
         self.norm = nn.LayerNorm(width)
 
     def forward(self, signals: Tensor) -> Tensor:
@@ -42,7 +43,7 @@ class TimeSpaceConvolution(nn.Module):
             nn.Linear(channels * self.FILTERS, self.FILTERS),
             nn.BatchNorm1d(self.FILTERS),
             nn.ELU(),
-            nn.Dropout(0.5),
+            Dropout(0.5),
             nn.Linear(self.FILTERS, self.FILTERS),
         )
         self.head = Projection(self.FILTERS * ((samples - len(lags)) // self.stride + 1), width, 0.5)
@@ -69,7 +70,7 @@ class ChannelAttention(nn.Module):
         self.register_buffer("places", torch.stack([angles.sin(), angles.cos()], 2).flatten(1), persistent=False)
         self.embed = nn.Linear(samples, size)
         self.attend = nn.Sequential(
-            nn.Dropout(0.25),
+            Dropout(0.25),
             nn.TransformerEncoderLayer(size, self.HEADS, 256, 0.25, "gelu", batch_first=True),
             nn.LayerNorm(size),
         )
@@ -89,8 +90,8 @@ class SpaceThenTime(nn.Module):
         self.in_space = nn.Linear(channels, filters, bias=False)
         self.in_time = nn.Sequential(
             nn.BatchNorm1d(filters) if for_eeg else nn.Identity(),
-            *(nn.Linear(samples, hidden), nn.ELU(), nn.Dropout(0.25)),
-            *(nn.Linear(hidden, hidden), nn.ELU(), nn.Dropout(0.65)),
+            *(nn.Linear(samples, hidden), nn.ELU(), Dropout(0.25)),
+            *(nn.Linear(hidden, hidden), nn.ELU(), Dropout(0.65)),
             *(nn.Flatten(), nn.Linear(filters * hidden, width)),
         )
 

@@ -146,8 +146,10 @@ class Trainer:
         decoder, ranks = self.state.objective.decoder.eval(), []
         for batch in map(self._batch, self._galleries):
             signals, paired = decoder.align(batch.signals, batch.people), self.settings.protocol == "paired"
-            with self._mixed_precision(self.settings.blend == "pixels"):
-                cosines = decoder.compare(signals, decoder.gallery(batch.codes), paired)[0]
+            with self._mixed_precision():
+                embeddings = decoder.embed(signals).float()
+            with self._mixed_precision(self.settings.blend == "pixels"):  # rounded cosines would tie
+                cosines = decoder.compare_embedded(embeddings, decoder.gallery(batch.codes), paired)[0]
             ranks.append(Ranks.of(cosines.float().cpu().numpy()))
         return {
             "validation_top1": float(np.concatenate([gallery.top(1) for gallery in ranks]).mean()),

@@ -79,7 +79,10 @@ def read_array(folder: Path, name: str) -> np.ndarray:
 
 
 def read_rows(array: zarr.Array, rows: Sequence[int] | np.ndarray) -> np.ndarray:
-    return np.asarray(array.oindex[np.asarray(rows)])
+    rows = np.asarray(rows)
+    if len(rows) and np.ptp(rows) < 2 * len(rows):  # Zarr copies a slice much faster than chosen rows
+        return np.asarray(array[int(rows.min()) : int(rows.max()) + 1])[rows - rows.min()]
+    return np.asarray(array.oindex[rows])
 
 
 def row_numbers(folder: Path, name: str) -> dict[str, int]:
