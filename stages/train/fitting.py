@@ -25,7 +25,7 @@ from stages.train.settings import TrainSettings
 
 log = logging.getLogger("caia")
 
-CHECKPOINT_SECONDS = 2.0
+CHECKPOINT_SECONDS = 10.0
 PICTURES_FOR_AXES = 1024
 CLIP_WIDTH = 1024
 
@@ -103,7 +103,7 @@ def run(trainer: Trainer, checkpoint: Path) -> Fitted:
             if (started := time.monotonic()) >= due:
                 save_checkpoint(checkpoint, state)
                 # A large model is saved less often, so that this never takes over 2% of the time.
-                due = time.monotonic() + CHECKPOINT_SECONDS * max(1, 25 * (time.monotonic() - started))
+                due = time.monotonic() + CHECKPOINT_SECONDS * max(1, 5 * (time.monotonic() - started))
             bar.set_postfix_str(f"best validation top-1 {best_of(state.history)['validation_top1']:.1%}", refresh=False)
             bar.update()
     return Fitted(state.objective.decoder.shape, state.history, state.best_weights)
