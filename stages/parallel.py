@@ -67,7 +67,7 @@ def with_bar(title: str, items: Sequence[Item], unit: str) -> Iterator[Item]:
     from tqdm.contrib.logging import logging_redirect_tqdm
 
     with logging_redirect_tqdm([logging.getLogger("caia")]):
-        yield from tqdm(items, title, unit=unit, leave=False)
+        yield from tqdm(items, title, unit=unit, leave=False, mininterval=0, miniters=1)
 
 
 def duration(seconds: float) -> str:

@@ -84,13 +84,14 @@ class Project:
         assert self.choices() == before
         return result.stderr.splitlines()[-1]
 
-    def start(self, *parts, python=()):
-        command = [sys.executable, *python, "-m", "caia_cli", *_arguments(parts)]
+    def start(self, *parts, python=(), prelude=""):
+        program = ["-c", f"{prelude}\nfrom caia_cli.main import main; main()"] if prelude else ["-m", "caia_cli"]
+        command = [sys.executable, *python, *program, *_arguments(parts)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, cwd=self.root, text=True, env=os.environ | {"PYTHONUTF8": "1"}, **pipes)
 
-    def kill_once_there(self, pattern, *parts):
-        with self.start(*parts) as process:
+    def kill_once_there(self, pattern, *parts, prelude=""):
+        with self.start(*parts, prelude=prelude) as process:
             while not list(self.workspace.glob(pattern)):
                 assert process.poll() is None, process.stderr.read()
                 time.sleep(0.005)

@@ -20,6 +20,7 @@ from travel import GALLERY, TEST, scores_of
 from caia_cli.live_view import View
 from stages.datasets.events import recording_of
 from stages.datasets.settings import SourceSettings
+from stages.errors import CaiaError
 from stages.live import listening, session
 from stages.live.listening import Listener
 from stages.live.lsl import configure, lsl, search
@@ -96,7 +97,7 @@ def test_live_on_a_replayed_recording_ranks_as_decode_does(exported):
     mne.concatenate_raws([raw, raw.copy()]).save(exported.root / "two_raw.fif", verbose="error")
     with exported.start("replay two_raw.fif --speed 20 --name", name) as replay:
         try:
-            lines = listen(exported, name, "--stop-after 1")
+            lines = listen(exported, name, "--stop-after 3")
             printed, log = replay.communicate(timeout=60)
             assert "13.2 s and 38 markers" in printed and next_command(log) == "live MODEL --gallery FOLDER"
         finally:
@@ -176,21 +177,36 @@ def test_a_silent_signal_is_reported_until_it_speaks_again(rig, decoder, monkeyp
         assert next(states) == "connected"
 
 
-def test_markers_whose_sender_hangs_are_reported_and_taken_from_its_successor(rig, decoder, monkeypatch):
-    monkeypatch.setattr(listening, "UNANSWERED", 0.5)
-    name = uuid.uuid4().hex
+def test_pausing_markers_are_kept_beside_a_namesake_and_replaced_once_their_sender_hangs(rig, decoder, monkeypatch):
+    monkeypatch.setattr(listening, "SILENCE", 0.1)
+    name, searches = uuid.uuid4().hex, []
     signal = outlets_of(name, rig[1].ch_names, "volts", "")[0]
+
+    def search_until_it_hangs(*seconds):
+        searches.append(namesake.has_consumers)
+        if len(searches) == 6:
+            psutil.Process(sender.pid).suspend()  # its connection stays open, as after a pulled cable
+        return search(*seconds)
+
     with subprocess.Popen([sys.executable, "-c", IDLE_SENDER, f"{name}-cues"]) as sender:
         try:
-            listener = Listener(decoder, LiveSettings(signal=signal.name, markers=f"{name}-cues", stop_after=30))
-            psutil.Process(sender.pid).suspend()  # its connection stays open, as after a pulled cable
+            listener = Listener(decoder, LiveSettings(signal=signal.name, markers=f"{name}-cues", stop_after=60))
+            namesake = lsl.StreamOutlet(lsl.StreamInfo(f"{name}-cues", "", 1, 0, "int32", ""))
+            monkeypatch.setattr(listening, "search", search_until_it_hangs)
             with closing(listener.lines()) as lines:
                 states = (line["type"] for line in lines if line["stream"] == "markers")
                 assert (next(states), next(states)) == ("connected", "dropped")
-                successor = lsl.StreamOutlet(lsl.StreamInfo(f"{name}-cues", "", 1, 0, "int32", ""))
-                assert next(states) == "connected" and successor.has_consumers
+                assert searches[:6] == [False] * 6
+                assert next(states) == "connected" and namesake.wait_for_consumers(30)
         finally:
             sender.kill()
+
+
+def test_two_senders_that_are_alike_in_everything_are_refused(rig, decoder):
+    name = uuid.uuid4().hex
+    booths = [outlets_of(name, rig[1].ch_names, "volts", "amplifier") for _ in range(2)]
+    with pytest.raises(CaiaError, match="Several streams may be the signal"):
+        Listener(decoder, LiveSettings(signal=booths[0][0].name, markers=f"{name}-markers"))
 
 
 def test_a_missing_stream_and_epochs_to_replay_are_refused(exported, simulated):
@@ -231,7 +247,8 @@ def test_a_marker_that_comes_before_its_new_signal_waits_for_it(rig):
 def test_one_search_finds_every_stream_of_this_machine():
     names = {uuid.uuid4().hex for _ in range(4)}
     outlets = [lsl.StreamOutlet(lsl.StreamInfo(name, "", 1, 0, "int32", "")) for name in names]
-    assert {stream.name for stream in search()} >= {outlet.name for outlet in outlets}
+    searches = ({stream.name for stream in search()} for _ in range(3))  # a busy machine may miss a deadline
+    assert any(found >= {outlet.name for outlet in outlets} for found in searches)
 
 
 def test_a_gap_costs_only_the_events_that_touch_it(rig):

@@ -14,6 +14,16 @@ from stages.train.data import code_pictures, held_out_concepts, load_training
 from stages.workspace.store import Workspace
 
 TRAIN = "train --subject 3 --epochs 2"
+# Saves after the tenth epoch and waits there, however fast the machine is.
+STALLS = """
+import threading
+from stages.train import fitting
+def save_and_stall(path, state, save=fitting.save_checkpoint):
+    if len(state.history) == 10:
+        save(path, state)
+        threading.Event().wait()
+fitting.CHECKPOINT_SECONDS, fitting.save_checkpoint = -1, save_and_stall
+"""
 
 
 def weights(model):
@@ -28,13 +38,13 @@ def test_the_same_seed_gives_the_same_weights_and_another_does_not(trained):
 
 
 def test_a_killed_run_resumes_to_the_same_result(trained):
-    command = "train --subject 3 --epochs 400 --learning-rate 1e-5"
-    trained.kill_once_there("artifacts/model/*.partial/resume/checkpoint-1.safetensors", command)
+    command = "train --subject 3 --epochs 20 --learning-rate 1e-5"
+    trained.kill_once_there("artifacts/model/*.partial/resume/checkpoint-1.safetensors", command, prelude=STALLS)
     assert "partial" in [entry["state"] for entry in trained.json("status")["artifacts"]]
     if not torch.backends.mps.is_available():
         assert "no mps device" in trained.run("run --device mps").stderr  # and the checkpoint survives that
     assert "unfinished" in trained.run("eval").stderr
-    assert int(re.search(r"from epoch (\d+)", trained.ok("run").stderr)[1]) > 1
+    assert int(re.search(r"from epoch (\d+)", trained.ok("run").stderr)[1]) == 11
     resumed = trained.made(command)
     found = weights(resumed), manifest(resumed)["info"]
     trained.ok(TRAIN)

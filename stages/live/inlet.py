@@ -4,7 +4,6 @@ import logging
 import threading
 import time
 from collections import deque
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -52,9 +51,13 @@ class Inlet:
         self._news.set()
 
     def _read(self, source: Any) -> None:
-        with suppress(RuntimeError, TimeoutError):  # mne-lsl does not export its error for a lost stream
+        try:
             while self._is_open and threading.main_thread().is_alive():
                 self._pull(source, READ_SECONDS)
+        except TimeoutError:
+            log.warning("the sender of '%s' does not tell its time. Let UDP through its firewall.", self.about.name)
+        except RuntimeError:  # mne-lsl does not export its error for a lost stream
+            return
 
     @property
     def is_lost(self) -> bool:
