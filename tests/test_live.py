@@ -247,8 +247,7 @@ def test_a_marker_that_comes_before_its_new_signal_waits_for_it(rig):
 def test_one_search_finds_every_stream_of_this_machine():
     names = {uuid.uuid4().hex for _ in range(4)}
     outlets = [lsl.StreamOutlet(lsl.StreamInfo(name, "", 1, 0, "int32", "")) for name in names]
-    searches = ({stream.name for stream in search()} for _ in range(3))  # a busy machine may miss a deadline
-    assert any(found >= {outlet.name for outlet in outlets} for found in searches)
+    assert {stream.name for stream in search()} >= {outlet.name for outlet in outlets}
 
 
 def test_a_gap_costs_only_the_events_that_touch_it(rig):
