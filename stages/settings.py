@@ -2,15 +2,31 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from stages.errors import CaiaError, suggest
 
 
+def names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    FORMAT_1: ClassVar[frozenset[str]] = frozenset()  # the settings of the first release; never add to it
+    EARLIER: ClassVar[Mapping[str, Any]] = {}  # what caia did before a later setting existed, if not its default
+
+    def keyed(self, first: Iterable[str]) -> dict[str, Any]:
+        """Return what goes into a key: these settings of format 1, and each later one that is not at its old value.
+
+        This is the one key rule. Adding a setting therefore changes no key that a user has stored.
+        """
+        old = {name: field.default for name, field in type(self).model_fields.items()} | dict(self.EARLIER)
+        changed = {name for name in old.keys() - self.FORMAT_1 if getattr(self, name) != old[name]}
+        return self.model_dump(mode="json", include={*first, *changed})
 
     @classmethod
     def checked(cls, values: Mapping[str, Any], where: str = "") -> Self:

@@ -18,7 +18,7 @@ from pydantic import (
 
 from stages.datasets import DATASETS
 from stages.datasets.channels import ChannelNames
-from stages.settings import Settings, Subjects, choose, one_of, phrases, words
+from stages.settings import Settings, Subjects, choose, names, one_of, phrases, words
 
 DATASET_NAMES = tuple(DATASETS)
 RELEASES = {"things-eeg": ("raw", "authors-17", "authors-63", "nice", "ubp"), "things-meg": ("authors", "atm", "ubp")}
@@ -47,6 +47,11 @@ SubjectsOfDataset = Annotated[Subjects, BeforeValidator(_without_meg_labels)]
 
 
 class SourceSettings(Settings):
+    FORMAT_1 = names(
+        "dataset source images subject release day concepts skip_missing_images fit task table columns onset_unit "
+        "marker sensors concept_by test_concepts split_seed array_rate array_start array_channels"
+    )
+
     dataset: Dataset = "things-eeg"
     source: Path | None = Field(None, description="Folder of recordings, or one recording. By default ./data/DATASET.")
     images: Path | None = Field(None, description="Folder of pictures, if it is not inside the source.")

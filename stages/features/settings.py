@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from stages.errors import CaiaError
 from stages.features.backbones import CLIP_RN50, Backbone, backbone_name
 from stages.features.layers import FINAL, layers_of
-from stages.settings import Settings, one_of, words
+from stages.settings import Settings, names, one_of, words
 
 # The blur kernels of each set of views that is made straight from the picture files. 1 is no blur.
 KERNELS = {"original": (1,), "uncertainty": (45, 51), "bank": (1, *range(3, 64, 6))}
@@ -14,6 +14,8 @@ GAINS_SIZE = 64  # as in reconstruction
 
 
 class FeatureSettings(Settings):
+    FORMAT_1 = names("backbone layer views grid precision size weights gains gains_size gains_from")
+
     backbone: Annotated[str, BeforeValidator(backbone_name)] = Field(
         CLIP_RN50, description="The frozen image network: RN50, any OpenCLIP MODEL/TAG, or timm:NAME."
     )
@@ -76,8 +78,6 @@ class FeatureSettings(Settings):
         return self.model_copy(update={"backbone": backbone.name, "layer": layers, "grid": grid, "size": size})
 
     def in_key(self) -> dict[str, Any]:
-        plain = self.model_dump(
-            mode="json", exclude={"weights", "gains", "gains_size", "gains_from"}, exclude_none=True
-        )
+        plain = self.keyed({"backbone", "layer", "views", "grid", "precision", *(["size"] if self.size else [])})
         filtering = {"gains": list(self.gains), "gains_size": self.gains_size or GAINS_SIZE} if self.gains else {}
         return plain | {"layer": " ".join(self.layer)} | filtering

@@ -68,7 +68,7 @@ class Refining:
         chosen = {f"{kind}_alpha": alpha for kind, alpha in alphas.items()}
         predicted = Step("predicted", 1, predict, subject, chosen, inputs | {"prepared": prepared})
         paint = partial(_build, "build:build_refined", [settings, self._locate, self._plan.device])
-        sampling = settings.model_dump(include=SAMPLING) | ({} if "text" in alphas else {"text_mix": 0.0})
+        sampling = settings.keyed(SAMPLING) | ({} if "text" in alphas else {"text_mix": 0.0})
         inputs = {"prepared": prepared, "redrawn": self._plan.redrawn(subject), "predicted": predicted}
         return Step("refined", 1, paint, subject, sampling, inputs, self._digests)
 

@@ -80,7 +80,8 @@ class Sources:
             self.require(subject)
             return self.dataset.shown(subject)
 
-        reading = self._settings.model_dump(mode="json", include=set(SourceSettings.model_fields) - LABELLING - PLACES)
+        keyed = self._settings.keyed(SourceSettings.FORMAT_1 - LABELLING - PLACES)
+        reading = {name: value for name, value in keyed.items() if name in SourceSettings.model_fields}
         question = [SHOWN_VERSION, subject, reading, self._recordings(subject)]
         return list(map(Shown._make, self._workspace.notes.recall(question, read)))
 

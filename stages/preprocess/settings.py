@@ -5,12 +5,17 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_v
 
 from stages.datasets.channels import ChannelNames, plain
 from stages.datasets.settings import PLACES, SourceSettings
-from stages.settings import one_of, subject_name, words
+from stages.settings import names, one_of, subject_name, words
 
 LONGEST_DELAY = 0.5
 
 
 class PreprocessSettings(SourceSettings):
+    FORMAT_1 = SourceSettings.FORMAT_1 | names(
+        "channels tmin tmax or_shorter sfreq whiten baseline highpass lowpass notch reference bad_channels reject "
+        "trigger_delay train_repetitions test_repetitions"
+    )
+
     channels: ChannelNames = Field(
         ("posterior",), min_length=1, description="Channel names, 'posterior' (17 of them), 'occipital' or 'all'."
     )
@@ -85,5 +90,5 @@ class PreprocessSettings(SourceSettings):
         return self.model_copy(update={"bad_channels": tuple(name for who, _, name in parts if who in ("", subject))})
 
     def in_key(self) -> dict[str, Any]:
-        names = {name: list(map(plain, getattr(self, name))) for name in ("channels", "reference", "bad_channels")}
-        return self.model_dump(mode="json", exclude=PLACES | {"fit"}) | names
+        spelt = {name: list(map(plain, getattr(self, name))) for name in ("channels", "reference", "bad_channels")}
+        return self.keyed(self.FORMAT_1 - PLACES - {"fit"}) | spelt

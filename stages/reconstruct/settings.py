@@ -3,12 +3,14 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from stages.settings import Settings, one_of, words
+from stages.settings import Settings, names, one_of, words
 
 MAX_BANDS = 64
 
 
 class EncodeSettings(Settings):
+    FORMAT_1 = names("model components weights layers posterior seed")
+
     model: Annotated[str, one_of(["pca", "vdvae"])] = Field(
         "pca", description="The latent model: 'pca' of the training pictures, or the poster's 'vdvae'."
     )
@@ -27,10 +29,12 @@ class EncodeSettings(Settings):
 
     def in_key(self) -> dict[str, Any]:
         own = {"components"} if self.model == "pca" else {"layers", "posterior", "seed"}
-        return self.model_dump(include={"model", *own})
+        return self.keyed({"model", *own})
 
 
 class FitSettings(Settings):
+    FORMAT_1 = names("bands loss gains alpha rescale weighting filter_rows filter_steps")
+
     bands: int = Field(8, ge=0, le=MAX_BANDS, description="Spatial-frequency bands of the filter; 0 for no filter.")
     loss: Annotated[str, one_of(["yardstick", "poster"])] = Field(
         "yardstick",
@@ -68,8 +72,8 @@ class FitSettings(Settings):
         return self.model_copy(update={name: value for name, value in auto.items() if getattr(self, name) == "auto"})
 
     def of_regressors(self) -> dict[str, Any]:
-        return self.model_dump(include={"alpha", "rescale", "weighting"})
+        return self.keyed({"alpha", "rescale", "weighting"})
 
     def of_filter(self) -> dict[str, Any]:
         learning = {"gains"} if self.gains else {"alpha", "filter_steps"}
-        return self.model_dump(mode="json", include={"bands", "loss", "filter_rows", *learning})
+        return self.keyed({"bands", "loss", "filter_rows", *learning})

@@ -4,10 +4,12 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from stages.saliency.backends import BACKENDS, WITHOUT_WEIGHTS
-from stages.settings import Settings, one_of
+from stages.settings import Settings, names, one_of
 
 
 class SaliencySettings(Settings):
+    FORMAT_1 = names("backend w0 g weights")
+
     backend: Annotated[str, one_of(BACKENDS)] = Field(
         "fine-grained", description=f"Saliency detector: {', '.join(BACKENDS)}."
     )
@@ -31,4 +33,4 @@ class SaliencySettings(Settings):
         return self
 
     def in_key(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"weights"})
+        return self.keyed(self.FORMAT_1 - {"weights"})

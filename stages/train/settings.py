@@ -4,7 +4,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_v
 
 from stages.model.architecture import BLENDS, BRAINDECODE, ENCODERS
 from stages.model.wavelets import PAPER_BANDS, STATIC_FILTERS, mother_wavelet
-from stages.settings import Settings, Subjects, choose, one_of, words
+from stages.settings import Settings, Subjects, choose, names, one_of, words
 from stages.train.presets import PRESETS
 
 # The prefixes of the inputs that a model learns from, and of those that it will be tested on.
@@ -24,6 +24,13 @@ FEWEST_ADAPTED = 20
 
 
 class TrainSettings(Settings):
+    FORMAT_1 = names(
+        "subject preset loso joint adapt protocol epochs seed ensemble choose batch_size learning_rate momentum "
+        "weight_decay precision bands wavelet static_filter encoder dropout attention fusion blend image_network "
+        "negatives regions picture_map rank width normalise logit_scale boundary boundary_weight confidence "
+        "entropy_weight multi_positive mixup mean_shift"
+    )
+
     subject: Subjects = Field((), description="Subjects, as 3, 03 or sub-03. By default all that were preprocessed.")
     preset: Annotated[str, one_of(PRESETS)] = Field("default", description=f"A method: {', '.join(PRESETS)}.")
     loso: bool = Field(False, description="Leave one subject out: train on the others, test on this one.")
@@ -196,4 +203,4 @@ class TrainSettings(Settings):
         return "calibrated" if self.calibrated and self.protocol != "paired" else self.protocol
 
     def in_key(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"subject"})
+        return self.keyed(self.FORMAT_1 - {"subject"})

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, Field, PositiveInt
 
 from stages.errors import CaiaError
-from stages.settings import Settings, Subjects, one_of, phrases, words
+from stages.settings import Settings, Subjects, names, one_of, phrases, words
 
 DATASETS = ("auto", "nsd", "brain-diffuser", "algonauts", "arrays", "epochs")
 DEFAULT_SOURCE = Path("data/nsd")
@@ -24,6 +24,11 @@ Size = Annotated[tuple[PositiveInt, ...], BeforeValidator(lambda size: words(" "
 
 
 class PrepareSettings(Settings):
+    FORMAT_1 = names(
+        "dataset source images subject scans roi response_keys picture_keys picture_shape order test_share "
+        "split_seed unseen"
+    )
+
     dataset: Annotated[str, one_of(DATASETS, **{"algonauts-2023": "algonauts"})] = "auto"
     source: Path | None = Field(None, description="A folder, or a .mat, .npz or .npy file. By default data/nsd.")
     images: Path | None = Field(
@@ -52,7 +57,9 @@ class PrepareSettings(Settings):
 
     def key_for(self, layout: str) -> dict[str, Any]:
         """Refuses a setting that the layout would ignore."""
-        changed = self.model_dump(mode="json", exclude={"dataset", "subject"}, exclude_defaults=True)
+        changed = self.keyed(
+            self.FORMAT_1.intersection(self.model_dump(exclude_defaults=True)) - {"dataset", "subject"}
+        )
         for name in changed.keys() - READS[layout] - {"unseen"}:
             takers = " and ".join(other for other, names in READS.items() if name in names)
             raise CaiaError(f"--{name.replace('_', '-')} is for {takers}, and the source is {layout}. Leave it out.")

@@ -3,12 +3,14 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from stages.settings import Settings, one_of
+from stages.settings import Settings, names, one_of
 
 VERSATILE, IP_ADAPTER = "versatile", "ip-adapter"
 
 
 class RefineSettings(Settings):
+    FORMAT_1 = names("generator weights adapter steps strength guidance text_mix image_alpha text_alpha seed")
+
     generator: Annotated[str, one_of([VERSATILE, IP_ADAPTER], **{"versatile-diffusion": VERSATILE})] = Field(
         VERSATILE, description="'versatile' is Versatile Diffusion; 'ip-adapter' is Stable Diffusion 1.5 with one."
     )
