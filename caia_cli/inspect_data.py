@@ -29,7 +29,7 @@ def _row(subject: Mapping[str, Any]) -> dict[str, object]:
         "subject": subject["subject"],
         "files": len(subject["recordings"]),
         "channels": len(subject["channels"]),
-        "rate": f"{' and '.join(f'{rate:g}' for rate in subject['sfreq'])} Hz",
+        "rate": "-" if subject["window"] == [0, 0] else f"{' and '.join(f'{rate:g}' for rate in subject['sfreq'])} Hz",
         "signal": cut or f"{subject['seconds']:,.0f} s, {events:,} events",
         **{
             split: f"{count:,} trials of {subject['images'][split]:,} pictures"

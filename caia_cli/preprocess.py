@@ -6,7 +6,7 @@ from caia_cli.options import DEFAULT_WORKSPACE, DatasetArgument, Json, Workspace
 from caia_cli.output import note, show_artifacts
 from caia_cli.settings_options import options_from
 from stages.preprocess.settings import PreprocessSettings
-from stages.report.wording import window
+from stages.report.wording import reliability, window
 
 if TYPE_CHECKING:
     from stages.workspace.artifact import Artifact
@@ -20,9 +20,9 @@ def _columns(epochs: "Artifact") -> dict[str, object]:
         "release": info["release"] + (", simulated" if info["simulated"] else ""),
         **{split: f"{count} x {info['repetitions'][split]:g}" for split, count in info["images"].items()},
         "channels": len(info["channels"]),
-        "window": f"{window(info['window'])} at {info['sfreq']:g} Hz",
+        "window": window(info["window"], info["sfreq"]),
         "trials kept": "{} of {}".format(*(sum(each[key] for each in trials) for key in ("kept", "found"))),
-        "reliability": f"{halves['peak']:.2f} at {halves['peak_time'] * 1000:.0f} ms" if halves else "no repeats",
+        "reliability": reliability(halves) if halves else "no repeats",
     }
 
 

@@ -31,9 +31,11 @@ def named_set(word: str, channels: Collection[str]) -> list[str] | None:
     """The members of a set, in a fixed order whatever the file's, or None if the word names no set."""
     ordered = sorted(channels, key=plain)
     is_ctf = any(CTF_SENSOR.fullmatch(plain(name)) for name in channels)
+    posterior = POSTERIOR_MEG if is_ctf else POSTERIOR_EEG
+    has_montage = is_ctf or not set(map(plain, posterior)).isdisjoint(map(plain, channels))
     return {
         "all": ordered,
-        "posterior": POSTERIOR_MEG if is_ctf else POSTERIOR_EEG,
+        "posterior": posterior if has_montage else ordered,
         "occipital": [name for name in ordered if OCCIPITAL.fullmatch(plain(name))],
     }.get(word.lower())
 

@@ -33,9 +33,9 @@ def _label(cell: str) -> str:
     return code_key(re.sub(r"[-_]", "", re.sub(prefix, "", cell.lower())))
 
 
-def _may_be_trials(array: Path) -> bool:
+def _may_be_trials(array: Path, axes: int) -> bool:
     try:
-        return open_npy(array).ndim == 3
+        return open_npy(array).ndim == axes
     except (OSError, CaiaError):
         return True  # opening it says what is wrong
 
@@ -93,8 +93,9 @@ class Custom(NamedSource):
         listing = walk(self.root, lambda name: not is_recording_folder(name))
         paths = [path for entry in listing for path in recordings_among(*entry)]
         # Labs keep labels and features in .npy files beside their recordings.
-        paths = [path for path in paths if format_of(path) != "numpy"] or list(filter(_may_be_trials, paths)) or paths
-        return name_recordings(paths, self._home)
+        arrays = ([path for path in paths if _may_be_trials(path, axes)] for axes in (3, 2))
+        likeliest = [path for path in paths if format_of(path) != "numpy"] or next(filter(None, arrays), paths)
+        return name_recordings(likeliest, self._home)
 
     def _find(self) -> Mapping[str, Sequence[Path]]:
         found = defaultdict(list)

@@ -189,7 +189,9 @@ def _by_trial(recording: Recording, table: Table, settings: SourceSettings) -> R
     advice = f"It has {counted(recording.markers())}. Name the codes that mark a picture with --marker"
     if isinstance(recording, Cut) and not markers:
         places = np.arange(recording.count)
-        advice = "Check that the two belong together" if events else "Save the array as trials x channels x time"
+        advice = (
+            "Check that the two belong together" if events else "Save the array with trials first and channels second"
+        )
         if (
             recording.before_rejection
             and table.path != recording.path

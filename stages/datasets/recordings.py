@@ -21,7 +21,8 @@ from stages.datasets.stored import StoredArray, open_npy, read_epochs_of
 from stages.datasets.trials import Continuous, Cut, Marker, Recording
 from stages.errors import CaiaError, a_few
 
-RATES = (20, 20_000)
+RATES = (1, 20_000)
+TRIALS_TO_TELL_COUNTS = 64
 GAP = re.compile(r"bad|edge|boundary$|new segment", re.IGNORECASE)
 CUT_SHORT = re.compile(r"outside data range|does not match the file size|Invalid tag")
 BIOSEMI_TRIGGER_BITS = 0xFFFF  # the higher ones report the amplifier's state
@@ -202,16 +203,27 @@ def _cut(path: Path, epochs: mne.BaseEpochs, read: Any, settings: SourceSettings
     )
 
 
+def _holds_counts(array: np.ndarray) -> bool:
+    """Tell spike counts and rates from voltages: nothing is negative, and most channels are silent at times."""
+    lowest = np.fmin.reduce(array[:TRIALS_TO_TELL_COUNTS], axis=(0, 2))
+    return not (lowest < 0).any() and bool(np.mean(lowest == 0) > 0.5)
+
+
 def _array(path: Path, settings: SourceSettings, day: int) -> Cut:
-    array = open_npy(path)
-    if array.ndim != 3 or array.dtype.kind not in "fiu" or min(array.shape[:2]) < 1 or array.shape[2] < 2:
-        raise CaiaError(f"{path} holds {array.dtype} of shape {array.shape}. Save trials x channels x time as numbers.")
+    stored = open_npy(path)
+    if stored.ndim not in (2, 3) or stored.dtype.kind not in "fiub" or not stored.size:
+        raise CaiaError(
+            f"{path} holds {stored.dtype} of shape {stored.shape}. "
+            "Save trials x channels x time, or trials x channels, as numbers."
+        )
+    array, sidecar = np.atleast_3d(stored), path.with_suffix(".json")
     count, rows, samples = array.shape
-    sidecar = path.with_suffix(".json")
     try:
         stated = json.loads(sidecar.read_bytes()) if sidecar.exists() else {}
-        rate = float(settings.array_rate or stated["sfreq"])
-        start = float(stated["tmin"] if settings.array_start is None else settings.array_start)
+        rate, start = 1.0, 0.0
+        if samples > 1:
+            rate = float(settings.array_rate or stated["sfreq"])
+            start = float(stated["tmin"] if settings.array_start is None else settings.array_start)
         names = list(settings.array_channels) or channel_words(stated.get("channels", []))
         first = np.int32(round(start * rate))
     except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError):
@@ -222,14 +234,29 @@ def _array(path: Path, settings: SourceSettings, day: int) -> Cut:
     names = names or [f"ch{row + 1:03d}" for row in range(rows)]
     if len(names) != rows or len(set(map(plain, names))) != rows:
         raise CaiaError(
-            f"{path} has shape {array.shape}, so {rows} channels, but {len(set(map(plain, names)))} different names. "
-            "Name each once, and save the array as trials x channels x time."
+            f"{path} has shape {stored.shape}, so {rows} channels, but {len(set(map(plain, names)))} different names. "
+            "Name each once, and save the array with trials first and channels second."
         )
     with reading(path):
         about = describe(path, mne.create_info(names, rate, "eeg"), None)
-    stored = StoredArray.at(path, array.offset, array.dtype, array.shape, "C" if array.flags.c_contiguous else "F")
-    times = (first + np.arange(samples)) / rate
-    return Cut(**about, day=day, read=partial(read_epochs_of, stored), count=count, times=times, has_units=False)
+    on_disk = StoredArray.at(path, stored.offset, array.dtype, array.shape, "C" if stored.flags.c_contiguous else "F")
+
+    def unrecorded(epochs: np.ndarray) -> np.ndarray:
+        blank = np.isnan(on_disk[epochs, 0, 0])
+        blank[blank] = [np.isnan(on_disk[epoch]).all() for epoch in epochs[blank]]
+        return blank
+
+    return Cut(
+        **about,
+        day=day,
+        read=partial(read_epochs_of, on_disk),
+        count=count,
+        times=(first + np.arange(samples)) / rate,
+        has_units=False,
+        is_waveform=samples > 1 and not _holds_counts(array),
+        has_time=samples > 1,
+        unrecorded=unrecorded,
+    )
 
 
 def in_memory(data: mne.io.BaseRaw | mne.BaseEpochs, settings: SourceSettings) -> Recording:

@@ -48,6 +48,8 @@ class Recording:
     has_units: bool = True  # volts or teslas, as in MNE
     markers: Callable[[], list[Marker]] = list
     cautions: tuple[str, ...] = ()  # what anyone who reads a score from it should know
+    is_waveform: bool = True  # a voltage or a field over time, and not spike counts or one value a trial
+    has_time: bool = True  # without a time axis, a trial is one sample at 0 s, and the rate is 1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -74,6 +76,7 @@ class Cut(Recording):
     baseline: bool = False  # whether the file says that one was subtracted
     published: bool = False  # already scaled by its publisher, so it is taken as it is
     whitened_by: str | None = None
+    unrecorded: Callable[[np.ndarray], np.ndarray] | None = None  # which of these epochs are nothing but NaN
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -82,6 +82,7 @@ class Plan:
         settings, sources = self.preprocess_settings.for_subject(subject), self.sources
         if subject not in self._epochs:
             fingerprints = sources.behind_epochs(subject)
+            settings = settings if sources.holds_waveforms(subject) else settings.for_responses()
 
             def build(job: Job) -> dict[str, Any]:
                 sources.require(subject)

@@ -85,6 +85,21 @@ class Sources:
         question = [SHOWN_VERSION, subject, reading, self._recordings(subject)]
         return list(map(Shown._make, self._workspace.notes.recall(question, read)))
 
+    def holds_waveforms(self, subject: str) -> bool:
+        """Tell whether a subject's files hold EEG or MEG. Only an array can hold anything else."""
+        files = self._recordings(subject)
+        if self._settings.dataset != "custom" or not any(name.lower().endswith(".npy") for name in files):
+            return True
+
+        def read() -> bool:
+            self.require(subject)
+            return any(recording.is_waveform for recording in self.dataset.recordings(subject))
+
+        try:
+            return self._workspace.notes.recall(["waveforms", files], read)
+        except AbsentError:  # preprocessed by a release that took every array for a waveform
+            return True
+
     def require(self, subject: str) -> None:
         if subject not in self.present:
             raise AbsentError(

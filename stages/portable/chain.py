@@ -50,6 +50,12 @@ def _with_the_models_channels(recording: Recording, signal: Signal) -> Recording
 
 def _require_like_training(recording: Recording, signal: Signal) -> None:
     is_cut = isinstance(recording, Cut)
+    if recording.has_time != (signal.window[0] < signal.window[1]):
+        its, theirs = ("a", "none") if recording.has_time else ("no", "one")
+        raise CaiaError(
+            f"{recording.path} has {its} time axis, and the model's training trials had {theirs}. "
+            "Save it as those were saved."
+        )
     if signal.published and not (is_cut and recording.rate == signal.recorded_rate):
         raise CaiaError(
             f"The model was trained on published epochs at {signal.recorded_rate:g} Hz, whose preparation cannot be "

@@ -17,6 +17,7 @@ from stages.preprocess.timing import Span, onsets, overlaps_test
 
 FLAT, NOISY = 1e-3, 5  # a channel's typical deviation, over the median channel's
 SAMPLED_TRIALS, SAMPLED_SECONDS = 9, 0.25  # of each recording and split, to find that
+SAMPLED_RESPONSES = 256
 FEWEST_HALVED = 10
 FEWEST_REPEATS, BLOCKED_SHARE, DEVIATIONS = 10, 0.4, 3
 
@@ -39,6 +40,9 @@ def _spreads(trials: Trials, inputs: Sequence[str]) -> np.ndarray:
     """Each channel's typical deviation as it was recorded. A new reference would hide a flat one."""
     recording, places = trials.recording, trials.places[:: math.ceil(len(trials.places) / SAMPLED_TRIALS)]
     rows, length = rows_of(inputs, recording.channels, recording), round(SAMPLED_SECONDS * recording.rate)
+    if isinstance(recording, Cut) and not recording.is_waveform:  # a neuron may be silent in most trials
+        places = trials.places[:: math.ceil(len(trials.places) / SAMPLED_RESPONSES)]
+        return np.nan_to_num(recording.read(places, rows, slice(None)).std((0, 2)))
     if isinstance(recording, Cut):
         sampled = list(recording.read(places, rows, slice(0, length)))
     elif isinstance(recording, Continuous):
@@ -51,12 +55,14 @@ def _spreads(trials: Trials, inputs: Sequence[str]) -> np.ndarray:
 def _odd_channels(files: Sequence[Trials], inputs: Sequence[str]) -> dict[str, list[str]]:
     """Those that are so in any one recording."""
     flat, noisy = np.zeros((2, len(inputs)), bool)
-    for trials in (each for each in files if len(each.places)):
+    for trials in (
+        each for each in files if len(each.places) and (each.recording.is_waveform or each.split == "train")
+    ):
         spreads, scales = _spreads(trials, inputs), unit_scales(trials.recording, inputs)
         for kind in (scales == scale for scale in set(scales)):
             usual = np.median(spreads[kind & (spreads > 0)]) if spreads[kind].any() else 0
             flat |= kind & (spreads <= FLAT * usual)
-            noisy |= kind & (spreads > NOISY * usual)
+            noisy |= kind & (spreads > NOISY * usual) & trials.recording.is_waveform
     return {"flat_channels": np.array(inputs)[flat].tolist(), "noisy_channels": np.array(inputs)[noisy].tolist()}
 
 
@@ -123,7 +129,7 @@ def _cleaning_cautions(files: Sequence[Trials], span: Span, settings: Preprocess
         reach = filter_reach(recording, settings)
         if isinstance(recording, Cut):
             reach = min(reach, len(recording.times))
-            if settings.baseline and held.start >= 0 and not recording.published:
+            if settings.baseline and held.start >= 0 and not recording.published and recording.is_waveform:
                 found.add(NO_BASELINE)
         if reach and overlaps_test(trials, files, held, reach).any():
             found.add(FILTERED)
@@ -136,7 +142,7 @@ def cautions(files: Sequence[Trials], kept: Sequence[Trials], span: Span, settin
     tested = {trials.recording.path for trials in files if trials.split == "test" and len(trials.places)}
     for trials in files:
         recording = trials.recording
-        mixed = trials.split == "train" and len(trials.places) and recording.path in tested
+        mixed = trials.split == "train" and len(trials.places) and recording.path in tested and recording.has_time
         if mixed and isinstance(recording, Cut) and recording.onsets is None and not recording.published:
             found.append(UNTIMED)
     return list(dict.fromkeys(found + [BLOCKED] * _in_blocks(files))) + _cleaning_cautions(kept, span, settings)

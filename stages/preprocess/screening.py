@@ -42,6 +42,8 @@ def _screen(files: Sequence[Trials], span: Span, settings: PreprocessSettings) -
         trials = trials.without(overlaps_test(trials, files, span.within(recording, settings)), "overlaps a test trial")
         if isinstance(recording, Continuous):
             trials = _in_good_stretches(trials, recording, span, settings)
+        elif isinstance(recording, Cut) and recording.unrecorded:
+            trials = trials.without(recording.unrecorded(trials.places), "nothing but NaN")
         if trials.quota:
             trials = trials.without(~within_quota(trials.images, trials.quota), "an extra showing")
         kept.append(trials)

@@ -66,6 +66,8 @@ def rows_of(
 
 def pick_samples(times: np.ndarray, tmin: float, tmax: float, recording: Recording) -> np.ndarray:
     """The samples from tmin to tmax, both included. The last sample covers the step that follows it."""
+    if not recording.has_time:
+        return np.arange(1)
     slack = (times[1] - times[0]) / 100
     end = times[-1] + times[1] - times[0]
     if tmin < times[0] - slack or tmax > end + slack:

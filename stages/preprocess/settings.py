@@ -17,7 +17,10 @@ class PreprocessSettings(SourceSettings):
     )
 
     channels: ChannelNames = Field(
-        ("posterior",), min_length=1, description="Channel names, 'posterior' (17 of them), 'occipital' or 'all'."
+        ("posterior",),
+        min_length=1,
+        description="Channel names, 'occipital', 'all', or the 17 'posterior' ones. A recording with none of those "
+        "17 gives all its channels.",
     )
     tmin: float = Field(0.0, description="Start of the window, in seconds after the picture appears.")
     tmax: float = Field(0.25, description="End of the window, in seconds.")
@@ -88,6 +91,14 @@ class PreprocessSettings(SourceSettings):
     def for_subject(self, subject: str) -> Self:
         parts = (channel.rpartition(":") for channel in self.bad_channels)
         return self.model_copy(update={"bad_channels": tuple(name for who, _, name in parts if who in ("", subject))})
+
+    def for_responses(self) -> Self:
+        """Return the settings for spike counts or one value a trial: no baseline and no whitener unless asked for.
+
+        Counts have no offset, so a baseline would only add its noise. The decoder whitens them itself.
+        """
+        plainer = {"baseline": False, "whiten": "none"}
+        return self.model_copy(update={name: plainer[name] for name in plainer.keys() - self.model_fields_set})
 
     def in_key(self) -> dict[str, Any]:
         spelt = {name: list(map(plain, getattr(self, name))) for name in ("channels", "reference", "bad_channels")}

@@ -28,7 +28,7 @@ class Span:
 
     def within(self, recording: Recording, settings: PreprocessSettings) -> "Span":
         """As much of it as ready-cut epochs hold."""
-        if not isinstance(recording, Cut):
+        if not isinstance(recording, Cut) or not recording.has_time:
             return self
         times = recording.times - delay_samples(recording, settings) / recording.rate
         # At 512 Hz, -0.2 s is rounded to a sample at -0.1992 s.
@@ -66,7 +66,7 @@ def _same_clock(one: Recording, other: Recording) -> bool:
 def overlaps_test(trials: Trials, files: Sequence[Trials], span: Span, margin: int = 0) -> np.ndarray:
     """Which training trials share a sample with a test trial of the same recording, or come within `margin` samples."""
     mine, overlaps = onsets(trials), np.zeros(len(trials.places), bool)
-    if mine is None or trials.split == "test" or not len(mine):
+    if mine is None or trials.split == "test" or not len(mine) or not trials.recording.has_time:
         return overlaps
     reach = span.stop - span.start + (margin + 1.5) / trials.recording.rate  # each end is rounded to a sample
     for other in files:
@@ -76,9 +76,21 @@ def overlaps_test(trials: Trials, files: Sequence[Trials], span: Span, margin: i
     return overlaps
 
 
+def _require_no_time(recordings: Sequence[Recording], settings: PreprocessSettings) -> None:
+    path = next(recording.path for recording in recordings if not recording.has_time)
+    if timed := [recording.path for recording in recordings if recording.has_time]:
+        raise CaiaError(f"{timed[0]} has a time axis, and {path} has none. Save both in one way.")
+    for name in ("sfreq", "highpass", "lowpass", "notch", "trigger_delay"):
+        if getattr(settings, name):
+            raise CaiaError(f"{path} has no time axis, which --{name.replace('_', '-')} needs. Leave it out.")
+
+
 def choose_span(files: Sequence[Trials], settings: PreprocessSettings) -> Span:
     """A whole second, unless that would bring test samples into training trials. Then it ends with the window."""
     first = files[0].recording
+    if not all(trials.recording.has_time for trials in files):
+        _require_no_time([trials.recording for trials in files], settings)
+        return Span(0, 0, first.rate)
     if isinstance(first, Continuous) and (settings.tmin < WIDEST[0] or settings.tmax > WIDEST[1]):
         raise CaiaError(
             f"The window {settings.tmin:g} to {settings.tmax:g} s is outside the data: a trial of {first.path} "

@@ -82,7 +82,8 @@ def _data(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
         yield f"We applied {', '.join(steps)}."
     channels = _span(len(run.model.info["channels"]) for run in runs)
     whitened = "were not whitened" if info["whitener"] == "none" else f"were whitened (fitted on {info['whitener']})"
-    yield f"Epochs ran from {window(info['window'])} at {info['sfreq']:g} Hz on {channels} channels, and {whitened}."
+    span = f"ran from {window(info['window'], info['sfreq'])}" if info["samples"] > 1 else "had one value"
+    yield f"Epochs {span} on {channels} channels, and {whitened}."
     images, showings = (
         {split: _span(each[name][split] for each in infos) for split in ("train", "test")}
         for name in ("images", "repetitions")

@@ -31,8 +31,8 @@ def _usual_response(epochs: Artifact, channels: Sequence[str]) -> np.ndarray:
 
 def parts_of(channels: Sequence[str], times: np.ndarray, rate: float) -> Iterator[tuple[Part, np.ndarray]]:
     """Each part, with a mask over (channels, samples), or for a band over the cosine transform's terms."""
-    samples = np.arange(len(times))
-    for window in np.array_split(samples, min(WINDOWS, len(times))):
+    samples, has_time = np.arange(len(times)), len(times) > 1
+    for window in np.array_split(samples, min(WINDOWS, len(times))) if has_time else []:
         start, stop = round(1000 * times[window[0]], 3), round(1000 * (times[window[-1]] + 1 / rate), 3)
         yield (
             {"kind": "time", "name": f"{start:g} to {stop:g} ms", "start": start, "stop": stop},
@@ -42,7 +42,7 @@ def parts_of(channels: Sequence[str], times: np.ndarray, rate: float) -> Iterato
         yield {"kind": "channel", "name": channel}, np.arange(len(channels))[:, None] == row
     frequencies = samples * rate / (2 * len(times))
     for band, (low, high) in zip(BANDS, pairwise(BAND_EDGES), strict=True):
-        if (inside := (low <= frequencies) & (frequencies < high)).any():
+        if has_time and (inside := (low <= frequencies) & (frequencies < high)).any():
             yield {"kind": "band", "name": band, "start": low, "stop": min(high, rate / 2)}, inside
 
 

@@ -9,6 +9,7 @@ from stages.errors import CaiaError, a_few
 from stages.report.blocks import Figure, Table
 from stages.report.drawing import draw, line_legend, short
 from stages.report.runs import Run, origin
+from stages.report.wording import reliability
 
 
 def _one_for_each_recording(runs: Sequence[Run]) -> list[tuple[str, Run]]:
@@ -21,18 +22,14 @@ def quality_table(runs: Sequence[Run]) -> Table:
     rows = []
     for name, run in _one_for_each_recording(runs):
         quality = run.inputs["test"].info["quality"]
-        trials, reliability = quality["trials"], quality["reliability"]
+        trials, halves = quality["trials"], quality["reliability"]
         dropped = (f"{n:,} {split} ({why})" for split, of in trials.items() for why, n in of["dropped"].items() if n)
         rows.append(
             {"subject": name}
             | {f"{split} trials kept": "{kept:,} of {found:,}".format(**of) for split, of in trials.items()}
             | {"dropped": "; ".join(dropped) or "none"}
             | {kind: a_few(quality[f"{kind}_channels"], 6) or "none" for kind in ("flat", "noisy", "bad")}
-            | {
-                "peak reliability": f"{reliability['peak']:.2f} at {1000 * reliability['peak_time']:g} ms"
-                if reliability
-                else "-"
-            }
+            | {"peak reliability": reliability(halves) if halves else "-"}
         )
     caption = "Flat and noisy channels were found in the signal. Bad ones were marked in the files or the settings."
     return Table("quality", "Trials and channels", rows, caption)
@@ -43,6 +40,8 @@ def reliability_figure(title: str, runs: Sequence[Run]) -> Figure:
     curves = {name: curve for name, curve in curves.items() if curve}
     if not curves:
         raise CaiaError("Too few pictures were shown twice to compare their showings.")
+    if all(len(curve["times"]) == 1 for curve in curves.values()):
+        raise CaiaError("These responses have no time axis. The table above gives their reliability.")
 
     def plot(canvas: Canvas) -> None:
         axes = canvas.subplots()

@@ -62,13 +62,16 @@ def removal_figure(title: str, name: str, runs: Sequence[Run]) -> Figure:
     names = [row["name"] for row in channels]
 
     def plot(canvas: Canvas) -> None:
-        in_time, by_band, scalp = canvas.subplots(1, 3)
+        *others, scalp = canvas.subplots(1, 3 if windows else 1, squeeze=False)[0]
+        plot_channels(scalp, names, np.array([row["mrr_lost"] for row in channels]), LOST, signed=True)
+        scalp.set_title("Without a channel")
+        if not windows:
+            return
+        in_time, by_band = others
         by_band.sharey(in_time)
         starts, stops = (np.array([row[end] for row in windows]) for end in ("start", "stop"))
         _bars(in_time, windows, (starts + stops) / 2, 0.92 * (stops - starts))
         in_time.set(title="Without a time window", xlabel="time (ms)")
-        plot_channels(scalp, names, np.array([row["mrr_lost"] for row in channels]), LOST, signed=True)
-        scalp.set_title("Without a channel")
         _bars(by_band, bands, np.arange(len(bands)), 0.8)
         by_band.set_xticks(range(len(bands)), ["{name}\n{start:g}-{stop:g}".format(**row) for row in bands], size=8)
         by_band.set(title="Without a band", xlabel="Hz")

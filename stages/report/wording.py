@@ -11,8 +11,15 @@ PAIRED = (
 Result = Mapping[str, Any]
 
 
-def window(seconds: Sequence[float]) -> str:
-    return f"{seconds[0] * 1000:g} to {seconds[1] * 1000:g} ms"
+def window(seconds: Sequence[float], sfreq: float | None = None) -> str:
+    if seconds[0] == seconds[1]:
+        return "no time axis"
+    span = f"{seconds[0] * 1000:g} to {seconds[1] * 1000:g} ms"
+    return f"{span} at {sfreq:g} Hz" if sfreq else span
+
+
+def reliability(curve: Result) -> str:
+    return f"{curve['peak']:.2f}" + f" at {1000 * curve['peak_time']:.0f} ms" * (len(curve["times"]) > 1)
 
 
 def marked(name: str, result: Result) -> str:
