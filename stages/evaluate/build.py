@@ -22,7 +22,7 @@ def _method(model: Artifact, inputs: Mapping[str, Artifact]) -> str:
     """The same for runs that differ only in subject and seed."""
     recipe = stored_pictures(inputs).info["recipe"]
     settings = (model.manifest.settings, inputs["test"].manifest.settings, recipe)
-    incidental = ("seed", "bad_channels", "precision")
+    incidental = ("seed", "bad_channels", "precision", "fold")
     return digest_of_value([{name: each[name] for name in each if name not in incidental} for each in settings])[:8]
 
 
@@ -38,6 +38,7 @@ def build_scores(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, An
         "dataset": recordings["dataset"],
         "subject": recordings["subject"],
         "split": model.info["split"],
+        **{name: value for name, value in model_inputs["test"].manifest.settings.items() if name in ("folds", "fold")},
         "preset": model.manifest.settings["preset"],
         "method": _method(model, model_inputs),
         "seed": model.manifest.settings["seed"],

@@ -24,6 +24,10 @@ from stages.workspace.store import Workspace
 log = logging.getLogger("caia")
 
 
+def _in_fold(label: str, fold: int | None) -> str:
+    return f"{label} fold {fold}" if fold else label
+
+
 class Plan:
     def __init__(self, workspace: Workspace, choices: Choices, device: str = "auto", preset: str = "default") -> None:
         self.workspace, self.choices, self.device = workspace, choices, device
@@ -32,7 +36,7 @@ class Plan:
         self.feature_settings = choices.settings(FeatureSettings, preset)
         self.train_settings = choices.settings(TrainSettings, choices.preset)
         self.sources = Sources(workspace, choices, self.preprocess_settings)
-        self._epochs: dict[str, Step] = {}
+        self._epochs: dict[tuple[str, int | None], Step] = {}
 
     def for_training(self) -> "Plan":
         """The plan under the training preset, which may override earlier stages' choices."""
@@ -78,19 +82,23 @@ class Plan:
         self.workspace.ensure(pictures)
         return made
 
-    def epochs(self, subject: str) -> Step:
+    def epochs(self, subject: str, fold: int | None = None) -> Step:
+        """Each fold has epochs of its own, so that its test trials stay out of the whitener too."""
         settings, sources = self.preprocess_settings.for_subject(subject), self.sources
-        if subject not in self._epochs:
+        if (subject, fold) not in self._epochs:
             fingerprints = sources.behind_epochs(subject)
             settings = settings if sources.holds_waveforms(subject) else settings.for_responses()
+            if fold:
+                settings = settings.model_copy(update={"folds": self.train_settings.folds, "fold": fold})
 
             def build(job: Job) -> dict[str, Any]:
                 sources.require(subject)
                 simulated = SIMULATED_MARK in fingerprints
                 return build_with("preprocess.build:build_epochs", job, sources.dataset, subject, settings, simulated)
 
-            self._epochs[subject] = Step("epochs", 1, build, subject, settings.in_key(), sources=fingerprints)
-        return self._epochs[subject]
+            label = _in_fold(subject, fold)
+            self._epochs[subject, fold] = Step("epochs", 1, build, label, settings.in_key(), sources=fingerprints)
+        return self._epochs[subject, fold]
 
     @cached_property
     def picture_steps(self) -> PictureSteps:
@@ -141,13 +149,13 @@ class Plan:
             )
         return others if settings.loso else sorted([subject, *others]) if settings.joint else [subject]
 
-    def model(self, subject: str) -> Step:
+    def model(self, subject: str, fold: int | None = None) -> Step:
         """A joint or calibrated model is made from a shared one, which is trained once."""
         settings, (pictures, weights) = self.train_settings, self._picture_inputs
-        test, teachers = self.epochs(subject), self._teachers(subject)
-        taught: dict[str, Step] = {TRAINED_ON + teacher: self.epochs(teacher) for teacher in teachers} | pictures
+        test, teachers = self.epochs(subject, fold), self._teachers(subject)
+        taught: dict[str, Step] = {TRAINED_ON + teacher: self.epochs(teacher, fold) for teacher in teachers} | pictures
         inputs = taught | {TESTED_ON: test}
-        label = f"{subject} {settings.split}" if settings.pooled else subject
+        label = _in_fold(f"{subject} {settings.split}" if settings.pooled else subject, fold)
 
         def clip_weights() -> Path | None:
             return (self.feature_settings.weights or BACKBONES[CLIP_RN50].download()) if weights else None
@@ -161,8 +169,8 @@ class Plan:
         if not settings.joint and not settings.calibrated:
             return Step("model", 1, train, label, settings.in_key(), inputs, weights)
         common = {name: value for name, value in settings.in_key().items() if name not in CALIBRATION}
-        everyone = taught | {f"{TESTED_ON} {teacher}": self.epochs(teacher) for teacher in teachers}
-        its_label, its_inputs = (label, inputs) if settings.loso else ("joint", everyone)
+        everyone = taught | {f"{TESTED_ON} {teacher}": self.epochs(teacher, fold) for teacher in teachers}
+        its_label, its_inputs = (label, inputs) if settings.loso else (_in_fold("joint", fold), everyone)
         shared = Step("shared", 1, train, its_label, common, its_inputs, weights)
         return Step("model", 1, finish, label, settings.in_key(), inputs | {"shared": shared})
 
@@ -170,7 +178,12 @@ class Plan:
         return [self.epochs(subject) for subject in self.subjects]
 
     def models(self) -> list[Step]:
-        return [self.model(subject) for subject in self.train_settings.subject or self.subjects]
+        return [step for subject in self.train_settings.subject or self.subjects for step in self.models_of(subject)]
+
+    def models_of(self, subject: str) -> list[Step]:
+        """Return the subject's model, or one for each fold."""
+        folds = self.train_settings.folds
+        return [self.model(subject, fold) for fold in range(1, folds + 1)] if folds else [self.model(subject)]
 
     def everything(self) -> list[Step]:
         """All steps up to the models, each after its inputs."""

@@ -25,6 +25,8 @@ class PreprocessSettings(SourceSettings):
     tmin: float = Field(0.0, description="Start of the window, in seconds after the picture appears.")
     tmax: float = Field(0.25, description="End of the window, in seconds.")
     or_shorter: bool = False  # for presets: end the window with ready-cut epochs that end sooner
+    folds: PositiveInt | None = None  # set by 'train --folds', with the fold whose concepts are the test set
+    fold: PositiveInt | None = None
     sfreq: int | None = Field(
         None, ge=100, le=1000, description="Rate in Hz to resample to. By default 250, or the recording's if lower."
     )

@@ -35,6 +35,9 @@ class TrainSettings(Settings):
     preset: Annotated[str, one_of(PRESETS)] = Field("default", description=f"A method: {', '.join(PRESETS)}.")
     loso: bool = Field(False, description="Leave one subject out: train on the others, test on this one.")
     joint: bool = Field(False, description="Train one model on all subjects, with a small layer for each.")
+    folds: int | None = Field(
+        None, ge=2, le=100, description="Cross-validate: train K models, so that each concept is held out once."
+    )
     adapt: int | None = Field(
         None,
         ge=FEWEST_ADAPTED,
