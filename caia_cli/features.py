@@ -1,4 +1,4 @@
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from caia_cli.mistakes import require_recordings
 from caia_cli.options import (
@@ -13,6 +13,15 @@ from caia_cli.options import (
 from caia_cli.output import note_choices, show_artifacts
 from caia_cli.settings_options import options_from
 from stages.features.settings import FeatureSettings
+
+if TYPE_CHECKING:
+    from stages.workspace.artifact import Artifact
+
+
+def _columns(made: "Artifact") -> dict[str, object]:
+    settings = {name: value for name, value in made.manifest.settings.items() if name != "fit"}
+    gains = {"gains": " ".join(f"{gain:.2f}" for gain in settings["gains"])} if "gains" in settings else {}
+    return {"pictures": made.info["pictures"], **settings, "precision": made.info["precision"], **gains}
 
 
 @options_from(FeatureSettings)
@@ -33,19 +42,10 @@ def features(
         choices.choose("features", options)
         plan = Plan(workspace, choices, device.value)
         require_recordings(plan)
-        step = plan.features
-        if step.inputs:
+        if plan.features[0].inputs:
             note_choices(saliency=plan.saliency_settings)
         if scheduler is not None:
             from stages.sweep.cluster import build_features_on
 
             build_features_on(scheduler, plan)
-        (made,) = plan.carry_out([step])
-        columns = {
-            "pictures": made.info["pictures"],
-            **made.manifest.settings,
-            "precision": made.info["precision"],
-        }
-        if "gains" in columns:
-            columns["gains"] = " ".join(f"{gain:.2f}" for gain in columns["gains"])
-        show_artifacts(workspace, [(made, columns)], json, "train")
+        show_artifacts(workspace, [(made, _columns(made)) for made in plan.carry_out(plan.features)], json, "train")

@@ -11,6 +11,7 @@ from caia_cli.options import (
 )
 from caia_cli.output import note, note_choices, show_artifacts
 from caia_cli.settings_options import options_from
+from stages.model.architecture import LINEAR
 from stages.settings import Settings
 from stages.train.settings import TrainSettings
 
@@ -20,15 +21,19 @@ if TYPE_CHECKING:
 
 def _columns(model: "Artifact") -> dict[str, object]:
     info = model.info
-    adapted = (info.get("calibration") or {}).get("best")
+    adapted, fold = (info.get("calibration") or {}).get("best"), model.manifest.label.partition(" fold ")[2]
+    validation = info["validation"]["whole"] if "validation" in info else info["best"]
+    network = {"best epoch": f"{info['best']['epoch']} of {len(info['history'])}"}
+    network |= {"network weight": f"{info['network_weight']:g}"} if "linear" in info else {}
     return {
         "subject": info["subject"] + (" (simulated)" if info["simulated"] else ""),
+        **({"fold": fold} if fold else {}),
         "split": info["split"],
         "protocol": info["protocol"],
-        "best epoch": f"{info['best']['epoch']} of {len(info['history'])}",
-        "validation top-1": f"{info['best']['validation_top1']:.1%}",
+        **(network if info["architecture"]["encoder"] != LINEAR else {}),
+        "validation top-1": f"{validation['validation_top1']:.1%}",
         "held-out concepts": len(info["validation_concepts"]),
-        **({"once adapted": f"{adapted['validation_top1']:.1%}"} if adapted else {}),
+        **({"once adapted": f"{adapted['validation_top1']:.1%}"} if adapted and "linear" not in info else {}),
     }
 
 
@@ -56,9 +61,9 @@ def train(
         used: dict[str, Settings] = {"preprocess": plan.preprocess_settings}
         used |= {"saliency": plan.saliency_settings} if settings.views == "pair" else {}
         if settings.blend != "pixels":
-            used["features"] = plan.training_features
+            used["features"] = plan.feature_settings
         note_choices(**used)
-        for name in ("bands", "attention", "protocol", "picture_map"):
+        for name in ("bands", "attention", "protocol", "picture_map", "decoder", "regions", "regularise", "refit"):
             if name in options and str(options[name]).lower() != str(now := getattr(settings, name)).lower():
                 note(f"warning: with the other settings, {name.replace('_', '-')} is {now}")
         models = plan.carry_out(steps)

@@ -5,21 +5,13 @@ import torch
 from torch import Tensor
 
 from stages.features.artifact import PictureRows
-from stages.model.bands import filter_matrix
+from stages.model.bands import passband
 from stages.model.codes import Coder, PictureCoder
+from stages.model.components import ComponentCoder
 from stages.model.pixels import PixelCoder
 from stages.model.ranks import Ranks
 from stages.model.ridge import Ridge
 from stages.train.data import TrainingData, code_pictures
-
-
-def passband(taps: Tensor) -> Tensor:
-    """The waveforms (samples, count) that a filter passes with at least half its peak power.
-
-    Filtering alone would not isolate a band: a regression can amplify what was only attenuated.
-    """
-    waveforms, gains, _ = torch.linalg.svd(filter_matrix(taps).double())
-    return waveforms[:, gains >= gains[0] / 2**0.5].float()
 
 
 def probe_targets(coder: Coder, pictures: PictureRows, rows: np.ndarray) -> Tensor:
@@ -27,9 +19,13 @@ def probe_targets(coder: Coder, pictures: PictureRows, rows: np.ndarray) -> Tens
     if isinstance(coder, PictureCoder):
         # The coder's `look` alone, with its scaling folded into the axes, is much faster than all its codes.
         axes = coder.look_axes / coder.spread[:, None]
-        looks = [(torch.from_numpy(block).float().mean(1) - coder.mean) @ axes for block in pictures.blocks(rows)]
-        return torch.cat(looks)
-    return code_pictures(PixelCoder(8), pictures, rows).base.float().mean(1)
+        looks = (torch.from_numpy(block)[:, : coder.shape.views].float().mean(1) for block in pictures.blocks(rows))
+        return torch.cat([(look - coder.mean) @ axes for look in looks])
+    return (
+        code_pictures(coder if isinstance(coder, ComponentCoder) else PixelCoder(8), pictures, rows)
+        .base.float()
+        .mean(1)
+    )
 
 
 def information(taps: Tensor, data: TrainingData, targets: Tensor) -> dict[str, float]:

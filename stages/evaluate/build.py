@@ -31,7 +31,9 @@ def build_scores(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, An
     test = read_epochs(model_inputs["test"], "test", model.info["channels"])
     if len(test.images) < 2:
         raise CaiaError(f"{recordings['subject']} has only one test picture. Ranking needs at least two.")
-    scores = Scorer(model, model_inputs).scores(test.signals, test.images)
+    scorer = Scorer(model, model_inputs)
+    scores, parts = scorer.with_parts(test.signals, test.images)
+    write_arrays(job.out, **{f"scores_{name}": part for name, part in parts.items()})
     write_arrays(job.out, scores=scores, rank=Ranks.of(scores).rank(), image=test.images)
     return {
         "run": model.key,
@@ -55,6 +57,7 @@ def build_scores(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, An
         "whitener_saw_test": any(each.info["whitener_saw_test"] for each in epochs_among(model_inputs)),
         "cautions": recordings["cautions"],
         "best_epoch": model.info["best"]["epoch"],
+        **({"parts": scorer.model.weights} if parts else {}),
     }
 
 

@@ -11,10 +11,10 @@ from torch import Tensor
 
 from stages.features.artifact import picture_rows
 from stages.hardware import pick_device
-from stages.model.brain import BrainDecoder
 from stages.model.codes import Codes
+from stages.model.mixture import Member, Mixture
 from stages.parallel import duration, progress
-from stages.train.artifact import load_ensemble
+from stages.train.artifact import load_model
 from stages.train.data import code_pictures
 from stages.workspace.artifact import Artifact
 
@@ -31,21 +31,21 @@ def is_costly(model: Artifact) -> bool:
 
 class Scorer:
     def __init__(self, model: Artifact, model_inputs: Mapping[str, Artifact]) -> None:
-        self.pictures, self._members = picture_rows(model_inputs), load_ensemble(model)
+        self.pictures, self.model = picture_rows(model_inputs), load_model(model)
         self.paired = model.manifest.settings["protocol"] == "paired"
         # Cached models take a moment anywhere, and the processor gives the same digits everywhere.
         accelerated = model.manifest.settings["blend"] == "pixels" and model.info["device"] != "cpu"
         self._device = pick_device("auto" if accelerated else "cpu")
-        self._galleries: dict[BrainDecoder, tuple[np.ndarray, Any]] = {}
+        self._galleries: dict[Member, tuple[np.ndarray, Any]] = {}
 
-    def _gallery(self, decoder: BrainDecoder, rows: np.ndarray) -> Any:
+    def _gallery(self, decoder: Member, rows: np.ndarray) -> Any:
         """The last one is kept: reading scattered rows of a large set takes longer than scoring them."""
         if decoder not in self._galleries or not np.array_equal(self._galleries[decoder][0], rows):
             codes = Codes(*(part.to(self._device) for part in code_pictures(decoder.coder, self.pictures, rows)))
             self._galleries[decoder] = rows, decoder.to(self._device).gallery(codes)
         return self._galleries[decoder][1]
 
-    def _of_member(self, decoder: BrainDecoder, signals: Tensor, rows: np.ndarray, at_once: int) -> Tensor:
+    def _of_member(self, decoder: Member, signals: Tensor, rows: np.ndarray, at_once: int) -> Tensor:
         gallery = self._gallery(decoder, rows)
         if self.paired:
             return decoder.compare(decoder.align(signals), gallery, paired=True)[0]
@@ -61,14 +61,25 @@ class Scorer:
         return torch.cat(scores)
 
     @torch.no_grad()
+    def _of_members(
+        self, model: Mixture, signals: np.ndarray, images: Sequence[str] | np.ndarray, at_once: int
+    ) -> list[Tensor]:
+        rows, copy_of = self.pictures.rows_of(images), np.arange(len(images))
+        if not self.paired:  # copies of one picture are scored once, so that they tie exactly
+            rows, copy_of = np.unique(rows, return_inverse=True)
+        queries = torch.from_numpy(np.ascontiguousarray(signals, np.float32)).to(self._device)
+        return [self._of_member(member, queries, rows, at_once).cpu()[:, copy_of] for member in model.members]
+
     def scores(self, signals: np.ndarray, images: Sequence[str] | np.ndarray, at_once: int = 1) -> np.ndarray:
         """(queries, candidates). Under the paired protocol, candidate j is fused with query j.
 
         Several queries `at_once` are much faster, but may round differently from the scores that are reported.
         """
-        rows, copy_of = self.pictures.rows_of(images), np.arange(len(images))
-        if not self.paired:  # copies of one picture are scored once, so that they tie exactly
-            rows, copy_of = np.unique(rows, return_inverse=True)
-        queries = torch.from_numpy(np.ascontiguousarray(signals, np.float32)).to(self._device)
-        scores = torch.stack([self._of_member(member, queries, rows, at_once).cpu() for member in self._members])
-        return scores.mean(0).numpy()[:, copy_of]
+        model = self.model.in_use()
+        return model.join(self._of_members(model, signals, images, at_once)).numpy()
+
+    def with_parts(self, signals: np.ndarray, images: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Return the same scores, and each part's own if the model has two."""
+        scores = self._of_members(self.model, signals, images, 1)
+        parts = {name: part.numpy() for name, part in self.model.parts(scores).items()}
+        return self.model.join(scores).numpy(), parts if len(parts) > 1 else {}

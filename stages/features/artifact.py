@@ -15,19 +15,25 @@ TAUGHT = "taught_gains"  # whether the filter's gains were learned from each pic
 
 
 class PictureRows:
-    """Features (views, regions, width), or blur pairs. `pictures` links image ids to picture content."""
+    """Features (views, regions, width), or blur pairs. `pictures` links image ids to picture content.
 
-    def __init__(self, stored: Artifact, pictures: Artifact) -> None:
+    The features of the `sharp` picture are read as one more view, after those that `shape` counts.
+    """
+
+    def __init__(self, stored: Artifact, pictures: Artifact, sharp: Artifact | None = None) -> None:
         self._array = open_array(stored.path, "features" if stored.manifest.stage == "features" else "pair")
+        self._sharp = sharp and open_array(sharp.path, "features")  # of the same pictures, so in the same order
         row_of = row_numbers(stored.path, IDS)
         self._row_of = {image: row_of[digest] for image, digest in pictures.manifest.sources.items()}
-        self.shape = self._array.shape[1:]
+        self.shape, self.has_sharp = self._array.shape[1:], sharp is not None
+        self.layer_widths = tuple(stored.info.get("layer_widths", self.shape[-1:]))
 
     def rows_of(self, images: Sequence[str] | np.ndarray) -> np.ndarray:
         return np.array([self._row_of[image] for image in images], int)
 
     def read(self, rows: np.ndarray) -> np.ndarray:
-        return read_rows(self._array, rows)
+        stored = read_rows(self._array, rows)
+        return stored if self._sharp is None else np.concatenate([stored, read_rows(self._sharp, rows)], 1)
 
     def blocks(self, rows: np.ndarray) -> Iterator[np.ndarray]:
         """The same rows a few at a time, read ahead. Ascending rows are fastest."""
@@ -59,7 +65,7 @@ def stored_pictures(model_inputs: Mapping[str, Artifact]) -> Artifact:
 def picture_rows(model_inputs: Mapping[str, Artifact]) -> PictureRows:
     """Refuses features that the model's test data have shaped."""
     stored = stored_pictures(model_inputs)
-    rows = PictureRows(stored, model_inputs["pictures"])
+    rows = PictureRows(stored, model_inputs["pictures"], model_inputs.get("sharp"))
     if "gains_from" in stored.info:
         _refuse_leaking_gains(stored, rows, model_inputs)
     return rows

@@ -10,6 +10,7 @@ from stages.errors import CaiaError
 from stages.features.artifact import TAUGHT
 from stages.features.backbones import Backbone
 from stages.features.filtering import among, filtered
+from stages.features.layers import COLOUR, widths_of
 from stages.features.loading import load_backbone
 from stages.features.regions import extract
 from stages.features.settings import GAINS_SIZE, FeatureSettings
@@ -43,7 +44,8 @@ def build_features(
         precision, device = network.precision, network.scaling.device.type
 
     def compute(pictures: Sequence[str]) -> dict[str, np.ndarray]:
-        features = network_thread.submit(extract, network, views.read(pictures), settings.grid).result()
+        arguments = network, views.read(pictures), settings.grid, COLOUR in settings.layer
+        features = network_thread.submit(extract, *arguments).result()
         if not np.isfinite(features).all():
             raise CaiaError(
                 f"{settings.weights or backbone.name} gives features that are not finite in 16 bits. "
@@ -51,11 +53,12 @@ def build_features(
             )
         return {"features": features}
 
-    layout = Layout((views.count, settings.grid**2, sum(backbone.widths[name] for name in settings.layer)), "f2")
+    widths = [widths_of(backbone)[name] for name in settings.layer]
+    layout = Layout((views.count, settings.grid**2, sum(widths)), "f2")
     # One thread feeds the network while two others decode its next block and store its last.
     with ThreadPoolExecutor(1) as network_thread:
         info = fill_rows(job, ids, {"features": layout}, compute, recipe | {"precision": precision}, threads=2)
-    return info | {"precision": precision, "device": device}
+    return info | {"precision": precision, "device": device, "layer_widths": widths}
 
 
 def mark_taught(job: Job, prepared: Artifact, files: Mapping[str, str]) -> dict[str, Any]:

@@ -25,9 +25,10 @@ def load_backbone(backbone: Backbone, settings: FeatureSettings, views: Views, d
         in_bytes = settings.precision == "int8" and fuses_in_one_kernel(device)
         precision = "int8" if in_bytes else "bfloat16" if may_round else "float32"
         size = settings.size or backbone.size
-        network = TunedResNet(trainable_clip(weights), settings.layer, precision, size, views.sharpness).to(device)
+        network = TunedResNet(trainable_clip(weights), settings.network_layers, precision, size, views.sharpness)
+        network.to(device)
     else:
-        network = LibraryNetwork(backbone, weights, settings.layer).to(device)
+        network = LibraryNetwork(backbone, weights, settings.network_layers).to(device)
         if may_round:
             network.round_if_accurate(views.sample(), settings.grid)
     log.info("running %s to %s in %s on %s", backbone.name, settings.layer[-1], network.precision, device)

@@ -5,12 +5,17 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from stages.errors import CaiaError
 from stages.features.backbones import CLIP_RN50, Backbone, backbone_name
-from stages.features.layers import FINAL, layers_of
+from stages.features.layers import COLOUR, FINAL, layers_of
 from stages.settings import Settings, names, one_of, words
 
 # The blur kernels of each set of views that is made straight from the picture files. 1 is no blur.
 KERNELS = {"original": (1,), "uncertainty": (45, 51), "bank": (1, *range(3, 64, 6))}
 GAINS_SIZE = 64  # as in reconstruction
+SHARP_SIZE = 112  # a second scale beside the blur pair's, at a quarter of the cost
+
+
+def _takes_shortcuts(backbone: Backbone, layers: tuple[str, ...]) -> bool:
+    return backbone.name == CLIP_RN50 and layers[-1] not in ("stage4", FINAL)
 
 
 class FeatureSettings(Settings):
@@ -20,9 +25,10 @@ class FeatureSettings(Settings):
         CLIP_RN50, description="The frozen image network: RN50, any OpenCLIP MODEL/TAG, or timm:NAME."
     )
     layer: Annotated[tuple[str, ...], BeforeValidator(lambda names: [name.lower() for name in words(names)])] = Field(
-        ("middle",),
+        ("depths",),
         min_length=1,
-        description="Layers to keep: 'middle', 'several', the 'final' embedding, or any such as stage2 or block6.",
+        description="Layers to keep: 'depths' (colour and three layers), 'middle', 'several', the 'final' embedding, "
+        "'colour', or any such as stage2 or block6.",
     )
     views: Annotated[str, one_of(["pair", *KERNELS])] = Field(
         "pair",
@@ -69,13 +75,23 @@ class FeatureSettings(Settings):
         layers = layers_of(backbone, self.layer)
         grid = 1 if layers == (FINAL,) else self.grid
         size = None if self.size == backbone.size else self.size
-        if (size or self.precision == "int8") and (backbone.name != CLIP_RN50 or layers[-1] in ("stage4", FINAL)):
+        if (size or self.precision == "int8") and not _takes_shortcuts(backbone, layers):
             option = f"--size {size}" if size else "--precision int8"
             raise CaiaError(
                 f"{option} works only with RN50 up to stage3, not with {layers[-1]} of {backbone.name}. "
                 "Leave it out of 'caia features' and caia.toml, or choose another layer."
             )
         return self.model_copy(update={"backbone": backbone.name, "layer": layers, "grid": grid, "size": size})
+
+    def sharp(self, backbone: Backbone) -> Self:
+        """Return the settings of the unblurred picture that goes with these features."""
+        smaller = _takes_shortcuts(backbone, layers_of(backbone, self.layer))
+        size = min(SHARP_SIZE, self.size or SHARP_SIZE) if smaller else None
+        return self.model_copy(update={"views": "original", "size": size})
+
+    @property
+    def network_layers(self) -> list[str]:
+        return [layer for layer in self.layer if layer != COLOUR]
 
     def in_key(self) -> dict[str, Any]:
         plain = self.keyed({"backbone", "layer", "views", "grid", "precision", *(["size"] if self.size else [])})

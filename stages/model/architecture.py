@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 BLENDS = ("attention", "linear", "mask")  # the fusions that mix the two blurred copies
+LINEAR = "linear"  # in place of an encoder: the closed form
 BRAINDECODE = "braindecode:"
 # Each is MODULE:NAME in this package, called with an architecture and a width. Names keep torch out of the settings.
 ENCODERS = {
@@ -37,3 +38,7 @@ class Architecture:
     rank: int = 128
     width: int = 512
     logit_scale: float | None = None
+    regularise: bool = False
+    layer_widths: tuple[int, ...] = ()  # they add up to `feature_width`
+    sharp: bool = False  # whether the sharp picture follows the `views`
+    components: int = 0  # of a picture's code, for weighted regions and the closed form

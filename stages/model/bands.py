@@ -5,10 +5,21 @@ from torch import Tensor, nn
 
 from stages.model.wavelets import BANDS, STATIC_FILTERS, mother_wavelet
 
+LEAST_SHARE = 0.15  # of the best band's weight, so that training can still find what is not linear
+
 
 def filter_matrix(taps: Tensor) -> Tensor:
     """Taps at lags -(T-1)..T-1 as a (T, T) matrix: `signal @ matrix` filters with zero padding."""
     return taps.unfold(-1, (taps.shape[-1] + 1) // 2, 1).flip(-1)
+
+
+def passband(taps: Tensor) -> Tensor:
+    """The waveforms (samples, count) that a filter passes with at least half its peak power.
+
+    Filtering alone would not isolate a band: a regression can amplify what was only attenuated.
+    """
+    waveforms, gains, _ = torch.linalg.svd(filter_matrix(taps).double())
+    return waveforms[:, gains >= gains[0] / 2**0.5].float()
 
 
 class WaveletBands(nn.Module):
@@ -33,6 +44,18 @@ class WaveletBands(nn.Module):
 
     def weights(self) -> Tensor:
         return (self.logits / nn.functional.softplus(self.temperature).clamp(0.01, 10)).softmax(0)
+
+    @torch.no_grad()
+    def fit(self, driven: Tensor, total: Tensor) -> None:
+        """Weigh each band by the share of its power that pictures drive, as a Wiener filter would.
+
+        Both arguments are covariances over time. Gradients alone hardly move the weights, as the encoder can undo them.
+        """
+        bands = [passband(taps) for taps in self.taps()]
+        shares = torch.stack([(band.T @ driven @ band).trace() / (band.T @ total @ band).trace() for band in bands])
+        shares = shares.nan_to_num().clamp(min=0)
+        relative = shares / shares.max().clamp(min=1e-12) + LEAST_SHARE
+        self.logits.copy_(relative.log() * nn.functional.softplus(self.temperature))
 
     def entropy(self) -> Tensor:
         weights = self.weights()

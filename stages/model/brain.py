@@ -11,6 +11,7 @@ from stages.model.architecture import Architecture
 from stages.model.bands import PaperBands, StaticFilter, WaveletBands
 from stages.model.codes import Coder, Codes
 from stages.model.encoders import make_encoder
+from stages.model.spatiotemporal import FocusedInput
 from stages.model.wavelets import PAPER_BANDS
 
 ENCODER_WIDTH = 1024
@@ -38,6 +39,7 @@ class BrainDecoder(nn.Module, ABC):
         self.personal = (
             nn.Parameter(torch.zeros(shape.people, shape.channels, shape.channels)) if shape.people else None
         )
+        self.focus = FocusedInput(shape.channels, shape.samples) if shape.regularise else nn.Identity()
         self.bands = _bands(shape)
         self.static = shape.static_filter and StaticFilter(shape.samples, shape.rate, shape.static_filter)
         self.encoder = make_encoder(shape, self.embedding_width)
@@ -55,8 +57,8 @@ class BrainDecoder(nn.Module, ABC):
         return signals + (self.personal[0] if people is None else self.personal.index_select(0, people)) @ signals
 
     def embed(self, aligned: Tensor) -> Tensor:
-        screen = self.bands or self.static
-        return self.encoder(screen(aligned) if screen else aligned)
+        screen, focused = self.bands or self.static, self.focus(aligned)
+        return self.encoder(screen(focused) if screen else focused)
 
     @abstractmethod
     def gallery(self, codes: Codes) -> Any:

@@ -24,7 +24,8 @@ class Codes(NamedTuple):
         return Codes(*(part.index_select(0, rows) for part in self))
 
 
-def _main_axes(vectors: Tensor, count: int) -> Tensor:
+def main_axes(vectors: Tensor, count: int) -> Tensor:
+    """Return the `count` axes of the last dimension along which the vectors have most power."""
     flat = vectors.flatten(0, -2)
     return torch.linalg.eigh((flat.T @ flat).double()).eigenvectors.flip(1)[:, :count].float()
 
@@ -54,21 +55,21 @@ class PictureCoder(Coder):
         )
 
     def _standardised(self, features: Tensor) -> Tensor:
-        return (features.float() - self.mean).div_(self.spread)
+        return (features[:, : self.shape.views].float() - self.mean).div_(self.spread)
 
     def fit(self, features: Tensor) -> None:
         """features: (pictures, views, regions, width)."""
         if self.shape.picture_map != "none" or self.shape.encoder == "ridge":  # the baselines take them as they are
-            pooled = features.float().mean((1, 2))
+            pooled = features[:, : self.shape.views].float().mean((1, 2))
             spread = pooled.std(0)
             self.mean.copy_(pooled.mean(0))
             # The floor keeps a channel that hardly fires in training from blowing up on a new picture.
             self.spread.copy_(spread.clamp(min=max(0.1 * spread.mean().item(), 1e-6)))
         views = self._standardised(features)
         if self.look_axes.numel():
-            self.look_axes.copy_(_main_axes(views.mean(1), self.look_axes.shape[1]))
+            self.look_axes.copy_(main_axes(views.mean(1), self.look_axes.shape[1]))
         if self.blends:
-            self.change_axes.copy_(_main_axes(views[:, 0] - views[:, 1], self.change_axes.shape[1]))
+            self.change_axes.copy_(main_axes(views[:, 0] - views[:, 1], self.change_axes.shape[1]))
 
     def forward(self, features: Tensor) -> Codes:
         views = self._standardised(features)

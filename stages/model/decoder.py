@@ -8,8 +8,11 @@ from torch import Tensor, nn
 from stages.model.architecture import BLENDS, Architecture
 from stages.model.brain import BrainDecoder
 from stages.model.codes import Codes, PictureCoder
+from stages.model.components import ComponentCoder
 from stages.model.dropout import Dropout
 from stages.model.fusion import KEY_WIDTH, BlurBank, FixedShare, Fusible, Gate
+
+PICTURE_DROPOUT = 0.1
 
 
 class Gallery(NamedTuple):
@@ -25,12 +28,14 @@ def _picture_map(kind: str, inputs: int, width: int) -> nn.Module:
 
 
 class Decoder(BrainDecoder):
-    coder: PictureCoder
+    coder: PictureCoder | ComponentCoder
 
     def __init__(self, shape: Architecture) -> None:
-        inputs = shape.feature_width * (shape.feature_regions if shape.regions == "each" else 1)
+        sizes = {"mean": shape.feature_width, "each": shape.feature_width * shape.feature_regions}
+        inputs = sizes.get(shape.regions, shape.components)
         super().__init__(shape, inputs)
-        self.coder = PictureCoder(shape)
+        self.coder = PictureCoder(shape) if shape.regions in sizes else ComponentCoder(shape)
+        self.drop = Dropout(PICTURE_DROPOUT) if shape.regularise else nn.Identity()
         self.bank = BlurBank(shape.views, inputs) if shape.fusion == "bank" else None
         self.picture_map = _picture_map(shape.picture_map, inputs, shape.width)
         self.share = FixedShare(shape.fusion, (shape.feature_regions, 1)) if shape.fusion in BLENDS[1:] else None
@@ -41,16 +46,18 @@ class Decoder(BrainDecoder):
             self.gate = Gate(self.embedding_width, key)
 
     def gallery(self, codes: Codes) -> Gallery:
-        even = self.picture_map(self.bank(codes.base) if self.bank else codes.base[:, 0].float())
+        even = self.picture_map(self.drop(self.bank(codes.base) if self.bank else codes.base[:, 0].float()))
         if not isinstance(self.picture_map, nn.Linear) or self.shape.fusion not in BLENDS:
             return Gallery(nn.functional.normalize(even))
         keys = self.gate.keys(torch.cat([codes.look, codes.change], dim=2)) if self.gate else None
-        regions = self.shape.feature_regions
-        if self.shape.regions == "mean":
-            axes = self.picture_map.weight @ self.coder.change_axes / regions
-            return Gallery(even, Fusible.of(even, codes.change, axes), keys)
-        axes = self.picture_map.weight.unflatten(1, (regions, -1)) @ self.coder.change_axes / regions**0.5
-        return Gallery(even, Fusible.of(even, torch.einsum("nrk,wrk->nrw", codes.change, axes), None), keys)
+        regions, weights = self.shape.feature_regions, self.picture_map.weight
+        if isinstance(self.coder, ComponentCoder):
+            axes = (self.coder.region_axes @ weights.T).mT
+        elif self.shape.regions == "mean":
+            axes = weights @ self.coder.change_axes / regions
+        else:
+            axes = (weights.unflatten(1, (regions, -1)) @ self.coder.change_axes / regions**0.5).transpose(0, 1)
+        return Gallery(even, Fusible.of(even, codes.change, axes), keys)
 
     def _cosines(self, brain: Tensor, embeddings: Tensor, gallery: Gallery, paired: bool, _: Tensor | None) -> Tensor:
         even, blend, keys = gallery

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 KEY_WIDTH = 64
 LEARNED_VECTORS = 4
+MAPPED_AT_ONCE = 2048  # candidates, which bounds memory
 
 
 class Gate(nn.Module):
@@ -63,21 +64,27 @@ class Fusible(NamedTuple):
     """
 
     change: Tensor  # (candidates, regions, rank)
-    axes: Tensor | None  # (width, rank), unless `change` is mapped already
+    axes: Tensor  # (width, rank), or (regions, width, rank) if each region has its own
     even_squared: Tensor
     twice_with_even: Tensor
     gram: Tensor
 
     @classmethod
-    def of(cls, even: Tensor, change: Tensor, axes: Tensor | None) -> "Fusible":
-        with_even = change @ (even if axes is None else even @ axes)[:, :, None]
-        gram = (change if axes is None else change @ (axes.T @ axes)) @ change.mT
+    def of(cls, even: Tensor, change: Tensor, axes: Tensor) -> "Fusible":
+        if axes.ndim == 2:
+            with_even, gram = change @ (even @ axes)[:, :, None], change @ (axes.T @ axes) @ change.mT
+        else:
+            with_even = (change * torch.einsum("nw,rwk->nrk", even, axes)).sum(2, keepdim=True)
+            mapped = (torch.einsum("nrk,rwk->nrw", block, axes).contiguous() for block in change.split(MAPPED_AT_ONCE))
+            gram = torch.cat([block @ block.mT for block in mapped])
         return cls(change, axes, even.square().sum(1, keepdim=True), 2 * with_even, gram)
 
     def scores(self, brain: Tensor, even: Tensor, gates: Tensor) -> Tensor:
         """Each brain vector's dot product with each fused unit vector. One column of gates serves all queries."""
         lean = gates - 0.5  # (candidates, regions, queries)
-        dots = even @ brain.T + (lean * (self.change @ (brain if self.axes is None else brain @ self.axes).T)).sum(1)
+        along = (brain @ self.axes).mT
+        gained = self.change @ along if along.ndim == 2 else (self.change.transpose(0, 1) @ along).transpose(0, 1)
+        dots = even @ brain.T + (lean * gained).sum(1)
         squared = self.even_squared + (lean * torch.baddbmm(self.twice_with_even, self.gram, lean)).sum(1)
         # Flattening straightens the transposed gradient, which would slow every product above.
         return (dots * squared.clamp(min=1e-12).rsqrt()).flatten().view_as(dots).T

@@ -16,7 +16,7 @@ from stages.parallel import with_bar
 from stages.pipeline.config import IDENTIFYING, SECTIONS, Values, read_config, with_paths
 from stages.preprocess.settings import PreprocessSettings
 from stages.settings import Settings, words
-from stages.train.presets import preset_values
+from stages.train.presets import preset_defaults, preset_values
 from stages.train.settings import TrainSettings
 from stages.workspace.artifact import FORMAT_VERSION, Artifact, Step
 from stages.workspace.files import read_json, write_json
@@ -141,7 +141,10 @@ class Choices:
             config = self.absolute({"source": self.record.default_source}) | config
         # A preset beats what was chosen for earlier stages, but not the options given with it.
         chosen = from_preset | options if stage == "train" else options | from_preset
-        return kind.checked(config | chosen | self._pinned.get(stage, {}))
+        given, defaults = config | chosen | self._pinned.get(stage, {}), preset_defaults(preset, stage)
+        if "tmax" in given:  # the user's window is not cut short in silence
+            defaults = {name: value for name, value in defaults.items() if name != "or_shorter"}
+        return kind.checked(defaults | given)
 
     def overruled(self, preset: str) -> list[str]:
         """The preset's settings that caia.toml gives another value."""

@@ -1,6 +1,7 @@
 """The steps that the current choices call for."""
 
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +12,7 @@ from stages.datasets.trials import AbsentError
 from stages.errors import CaiaError, a_few
 from stages.features.backbones import BACKBONES, CLIP_RN50
 from stages.features.settings import FeatureSettings
+from stages.model.architecture import LINEAR
 from stages.pipeline.choices import Choices
 from stages.pipeline.lazy import build_with
 from stages.pipeline.picture_steps import PictureSteps
@@ -113,21 +115,46 @@ class Plan:
     def saliency(self) -> Step:
         return self.picture_steps.saliency(self.saliency_settings)
 
-    @cached_property
-    def features(self) -> Step:
-        return self.picture_steps.features(self.feature_settings, self.saliency_settings)
+    def _sharp(self, settings: FeatureSettings) -> FeatureSettings:
+        return settings.sharp(self.sources.backbone(settings.backbone))
 
-    @property
-    def training_features(self) -> FeatureSettings:
-        """The chosen ones, of the views that the fusion needs."""
-        return self.feature_settings.model_copy(update={"views": self.train_settings.views})
+    def _with_sharp(self, settings: FeatureSettings) -> dict[str, FeatureSettings]:
+        """Return these features, and those of the sharp picture if they differ and can be had."""
+        sharp = self._sharp(settings)
+        step, other = (self.picture_steps.features(each, self.saliency_settings) for each in (sharp, settings))
+        if self.sources.pictures_are_gone and not self.workspace.path_of(step).exists():
+            log.warning("warning: the picture files are gone, so the features of the sharp picture are left out")
+            return {"features": settings}
+        return {"features": settings} | ({"sharp": sharp} if step.key != other.key else {})
+
+    @cached_property
+    def chosen_features(self) -> dict[str, FeatureSettings]:
+        """What 'caia features' makes, by a model's name for each. The blur pair brings the sharp picture."""
+        settings = self.feature_settings
+        return self._with_sharp(settings) if settings.views == "pair" else {"features": settings}
+
+    @cached_property
+    def training_features(self) -> dict[str, FeatureSettings]:
+        """The same, of the views that the model needs."""
+        train = self.train_settings
+        settings = self.feature_settings.model_copy(update={"views": train.views})
+        if train.decoder == LINEAR and train.views == "original":
+            return {"features": self._sharp(settings)}
+        return self._with_sharp(settings) if train.solves else {"features": settings}
+
+    def feature_steps(self, features: Mapping[str, FeatureSettings]) -> dict[str, Step]:
+        return {name: self.picture_steps.features(each, self.saliency_settings) for name, each in features.items()}
+
+    @cached_property
+    def features(self) -> list[Step]:
+        return list(self.feature_steps(self.chosen_features).values())
 
     @cached_property
     def _picture_inputs(self) -> tuple[dict[str, Step], dict[str, str]]:
         """What training reads of the pictures, and the digest of any weights that it starts from."""
         settings, steps, inputs = self.train_settings, self.picture_steps, {"pictures": self.pictures}
         if settings.blend != "pixels":
-            return inputs | {"features": steps.features(self.training_features, self.saliency_settings)}, {}
+            return inputs | self.feature_steps(self.training_features), {}
         unblurred = SaliencySettings.checked({"w0": 0, "g": 0})  # makes the centre copy the picture itself
         inputs["saliency"] = steps.saliency(unblurred) if settings.fusion == "original" else self.saliency
         if settings.image_network == "small":
@@ -191,6 +218,6 @@ class Plan:
         # A preset may need none of what the earlier stages would make by default.
         earlier = [*(self.all_epochs() if training is self or chosen("preprocess") else []), self.pictures]
         earlier += [self.saliency] if chosen("saliency") else []
-        earlier += [self.features] if chosen("features") else []
+        earlier += self.features if chosen("features") else []
         goals = [*earlier, *training.models()]
         return list({step.key: step for goal in goals for step in goal.with_inputs()}.values())

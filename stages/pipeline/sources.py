@@ -57,7 +57,7 @@ class Sources:
             published = self._settings.dataset.startswith("things")
             download = f" Or run: {self._settings.download_command([subject])}" if published else ""
             raise CaiaError(f"{self.dataset.root} has no {subject}. Give --subject one of: {known}.{download}")
-        if self._pictures_are_gone and subject in self.seen.recordings:
+        if self.pictures_are_gone and subject in self.seen.recordings:
             names = self.seen.recordings[subject][PICTURE_NAMES]
         else:
             names = digest_of_value(self.dataset.pictures.naming(self._shown(subject)))
@@ -108,7 +108,7 @@ class Sources:
             )
 
     @cached_property
-    def _pictures_are_gone(self) -> bool:
+    def pictures_are_gone(self) -> bool:
         try:
             return not self.dataset.pictures
         except AbsentError:
@@ -126,7 +126,7 @@ class Sources:
 
     def pictures(self, subjects: Sequence[str]) -> dict[str, str]:
         """The content digest of each."""
-        if self._pictures_are_gone:
+        if self.pictures_are_gone:
             return self._workspace.get(self.seen.pictures, "pictures").manifest.sources
         try:
             return self._workspace.digests.of(self.picture_files(subjects))

@@ -13,8 +13,7 @@ from stages.errors import CaiaError
 from stages.evaluate.repetitions import doubling_to, group_means
 from stages.evaluate.scorer import is_costly
 from stages.features.artifact import PictureRows, picture_rows
-from stages.model.architecture import Architecture
-from stages.model.brain import BrainDecoder
+from stages.model.mixture import Mixture
 from stages.parallel import tracked
 from stages.portable.card import CLEANING, Card, Pictures, Signal
 from stages.portable.chain import Chain
@@ -27,7 +26,7 @@ from stages.preprocess.mixing import bad_channels
 from stages.preprocess.reading import Reading
 from stages.preprocess.selection import shared_channels
 from stages.preprocess.settings import PreprocessSettings
-from stages.train.artifact import load_ensemble
+from stages.train.artifact import load_model
 from stages.train.data import code_pictures, training_epochs
 from stages.train.personal import calibration_set
 from stages.workspace.arrays import read_array
@@ -63,11 +62,17 @@ def _pictures(inputs: Mapping[str, Artifact]) -> Pictures:
     recipes = {"features": features.info["recipe"]} if features else {"saliency": inputs["saliency"].info["recipe"]}
     if features and "saliency" in recipes["features"]:
         recipes["saliency"] = recipes["features"]["saliency"]
-    saliency, chosen = recipes.get("saliency"), features.manifest.settings if features else {}
+    saliency = recipes.get("saliency")
+
+    def settings_of(name: str) -> dict[str, Any] | None:
+        chosen = inputs[name].manifest.settings if name in inputs else {}
+        return {setting: value for setting, value in chosen.items() if setting != "fit"} or None
+
     return Pictures(
         fit=(saliency or recipes["features"])["fit"],
         saliency=saliency and {name: value for name, value in saliency.items() if name not in NOT_SETTINGS},
-        features={name: value for name, value in chosen.items() if name != "fit"} or None,
+        features=settings_of("features"),
+        sharp=settings_of("sharp"),
         networks={stage: recipe["weights"] for stage, recipe in recipes.items() if "weights" in recipe},
     )
 
@@ -95,8 +100,9 @@ def _trials(files: Sequence[Trials], images: np.ndarray, signal: Signal, whitene
 
 
 @torch.inference_mode()
-def _calibration(members: Sequence[BrainDecoder], trials: Mapping[str, np.ndarray], stored: PictureRows) -> Calibration:
-    """`trials` starts with the pictures that were shown most."""
+def _calibration(model: Mixture, trials: Mapping[str, np.ndarray], stored: PictureRows) -> Calibration:
+    """`trials` starts with the pictures that were shown most. The model must not have been fitted to them."""
+    members = model.members
     galleries = [member.gallery(code_pictures(member.coder, stored, stored.rows_of([*trials]))) for member in members]
     most, scores = len([*trials.values()][len(trials) // 2]), defaultdict(list)
     counts = doubling_to(most)
@@ -108,7 +114,7 @@ def _calibration(members: Sequence[BrainDecoder], trials: Mapping[str, np.ndarra
                 torch.cat([member.compare(member.align(batch), gallery)[0] for batch in batches])
                 for member, gallery in zip(members, galleries, strict=True)
             ]
-            scores[count].append(torch.stack(each).mean(0).numpy())
+            scores[count].append(model.join(each).numpy())
     return calibrate(scores)
 
 
@@ -148,18 +154,20 @@ def build_portable(
             "too few to calibrate a confidence. Train on more of their recordings."
         )
     size = float(np.median([np.sqrt(np.square(own, dtype=float).mean()) for own in trials.values()]))
-    members, needs = load_ensemble(model), Chain(first, signal, whitener).needs
+    mixture, needs = load_model(model).in_use(), Chain(first, signal, whitener).needs
     card = Card(
         run=model.key,
         dataset=settings.dataset,
         subject=model.info["subject"],
         simulated=model.info["simulated"],
-        architecture=Architecture(**model.info["architecture"]),
-        members=len(members),
+        architecture=mixture.members[0].shape,
+        members=len(mixture.networks),
+        linear=mixture.linear.shape if mixture.linear else None,
+        network_weight=mixture.network_weight,
         signal=signal.model_copy(update={"typical_size": size or None, "needs": needs, "history": history_of(first)}),
         pictures=_pictures(inputs),
-        calibration=_calibration(members, trials, stored),
+        calibration=_calibration(load_model(model, held_out=True).in_use(), trials, stored),
         libraries=model.manifest.libraries,
     )
-    write_model(Model(job.out, card, whitener, members), {})
+    write_model(Model(job.out, card, whitener, mixture), {})
     return {"subject": card.subject}

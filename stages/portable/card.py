@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat
 
 from stages.datasets.channels import channel_words, plain
 from stages.errors import CaiaError, suggest
@@ -84,6 +84,7 @@ class Pictures(Part):
     fit: Literal["crop", "pad"]
     saliency: dict[str, Any] | None
     features: dict[str, Any] | None
+    sharp: dict[str, Any] | None = None
     networks: dict[str, str]
 
 
@@ -93,8 +94,10 @@ class Card(Part):
     dataset: str
     subject: str
     simulated: bool
-    architecture: Architecture
-    members: PositiveInt
+    architecture: Architecture  # of the networks, or without any of the closed form
+    members: NonNegativeInt  # networks
+    linear: Architecture | None = None
+    network_weight: float = Field(1, ge=0, le=1)
     signal: Signal
     pictures: Pictures
     calibration: Calibration

@@ -1,4 +1,8 @@
-"""Turns scores into probabilities: a softmax whose sharpness was fitted on validation trials."""
+"""Turns scores into probabilities: a softmax whose sharpness was fitted on validation trials.
+
+Validation pictures are shown only a few times. Beyond that, a score is taken to be a part that repeats plus noise
+whose variance falls as 1 / n, which gives the scores that more repetitions would have had.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,6 +13,7 @@ from pydantic import BaseModel, NonNegativeFloat, PositiveInt, model_validator
 
 SIZES = (2, 5, 10, 20, 50, 100, 200, 500)
 FEWEST_DRAWS = 2000  # of a query with its wrong candidates, for each fit
+MOST_REPETITIONS = 256
 SHARPEST = 30  # per standard deviation of the scores
 
 
@@ -28,7 +33,7 @@ class Calibration(BaseModel, frozen=True):
         return repetitions <= self.repetitions[-1] and size <= self.sizes[-1]
 
     def sharpness_at(self, repetitions: int, size: int) -> float:
-        """Past the end of the table it stays as it is there. More repetitions then make it too cautious."""
+        """Past the end of the table it stays as it is there."""
         at_size = [np.interp(np.log(size), np.log(self.sizes), row) for row in self.sharpness]
         return float(np.interp(np.log(repetitions), np.log(self.repetitions), at_size))
 
@@ -58,8 +63,49 @@ def _fitted(draws: np.ndarray, queries: int) -> float:
     return float(minimize_scalar(loss, bounds=(0, limit), options={"xatol": limit * 1e-4}).x)
 
 
+def _standardised(scores: np.ndarray) -> np.ndarray:
+    """Return the scores in standard deviations of the wrong candidates', above each query's mean for those."""
+    wrong = np.where(np.eye(*scores.shape, dtype=bool), np.nan, scores)
+    centres = np.nanmean(wrong, 1, keepdims=True)
+    return (scores - centres) / max(float(np.nanstd(wrong - centres)), 1e-12)
+
+
+def _reliability(scores: Mapping[int, Sequence[np.ndarray]]) -> float | None:
+    """Estimate the share of a single trial's score variance that repeats, from groups that share no trial."""
+    counts = [count for count, groups in scores.items() if len(groups) > 1]
+    if not counts:
+        return None
+    first, second = map(_standardised, scores[max(counts)][:2])
+    wrong = ~np.eye(*first.shape, dtype=bool)
+    # Noise can make it seem that nothing repeats, which would promise gains without end.
+    repeats = float(np.clip((first * second)[wrong].mean(), len(first) ** -0.5 / 2, 1))
+    return repeats / (max(counts) - (max(counts) - 1) * repeats)
+
+
+def _with_less_noise(scores: np.ndarray, gain: float) -> np.ndarray:
+    """Return the scores as they would be if the right answers stood out `gain` times as far."""
+    wrong = np.where(np.eye(*scores.shape, dtype=bool), np.nan, scores)
+    centres = np.nanmean(wrong, 1)
+    margins, usual = scores.diagonal() - centres, np.nanvar(wrong - centres[:, None])
+    # Where margins vary more than wrong scores do, the pictures differ in how well they show, and that grows too.
+    variance = margins.var() + (gain**2 - 1) * max(0, margins.var() - usual)
+    clearer = scores.copy()
+    spread = (margins - margins.mean()) * np.sqrt(variance / max(margins.var(), 1e-24))
+    np.fill_diagonal(clearer, centres + gain * margins.mean() + spread)
+    return clearer
+
+
 def calibrate(scores: Mapping[int, Sequence[np.ndarray]]) -> Calibration:
     """For each count of repetitions: queries x candidates matrices, with the right answers on the diagonal."""
+    scores, most = dict(scores), max(scores)
+    if single := _reliability(scores):
+
+        def reliability(count: int) -> float:
+            return count * single / (1 + (count - 1) * single)  # Spearman and Brown's formula
+
+        for count in (2**power for power in range(most.bit_length(), MOST_REPETITIONS.bit_length())):
+            gain = math.sqrt(reliability(count) / reliability(most))
+            scores[count] = [_with_less_noise(matrix, gain) for matrix in scores[most]]
     counts = sorted(scores)
     pictures = scores[counts[0]][0].shape[1]
     sizes = [*(size for size in SIZES if size < pictures), pictures]

@@ -11,9 +11,10 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from stages.errors import CaiaError
-from stages.model.brain import BrainDecoder
+from stages.model.architecture import LINEAR
+from stages.model.mixture import Member, Mixture
 from stages.portable.card import FORMAT_VERSION, Card
-from stages.train.artifact import make_decoder
+from stages.train.artifact import restored, restored_linear
 from stages.workspace.checksums import is_sealed, sealed
 from stages.workspace.digests import digest_of_file
 from stages.workspace.files import read_json, write_atomically, write_json
@@ -32,7 +33,7 @@ class Model:
     folder: Path
     card: Card
     whitener: np.ndarray  # (channels, inputs)
-    members: list[BrainDecoder]
+    mixture: Mixture
 
 
 def _compact(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -46,9 +47,11 @@ def _compact(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def write_model(model: Model, networks: Mapping[str, Mapping[str, Tensor]]) -> None:
     """`networks` has the tensors that each picture stage needs."""
     folder, files = model.folder, {network_file(stage): _compact(tensors) for stage, tensors in networks.items()}
+    members: dict[str, Member] = {str(number): each for number, each in enumerate(model.mixture.networks)}
+    members |= {LINEAR: model.mixture.linear} if model.mixture.linear else {}
     files[WEIGHTS] = {WHITENER: torch.from_numpy(model.whitener).contiguous()} | {
-        f"{number}.{name}": value.contiguous()
-        for number, member in enumerate(model.members)
+        f"{prefix}.{name}": value.contiguous()
+        for prefix, member in members.items()
         for name, value in member.state_dict().items()
     }
     folder.mkdir(parents=True, exist_ok=True)
@@ -89,15 +92,19 @@ def read_model(folder: Path) -> Model:
     for name in {WEIGHTS, *card.files}:
         if not (folder / name).is_file() or digest_of_file(folder / name) != card.files.get(name):
             raise CaiaError(f"{folder / name} is missing or damaged. {AGAIN}")
+
+    def weights(prefix: str) -> dict[str, Tensor]:
+        return {name.removeprefix(prefix): value for name, value in tensors.items() if name.startswith(prefix)}
+
     try:
-        tensors, members, signal = load_file(folder / WEIGHTS), [], card.signal
+        tensors, signal = load_file(folder / WEIGHTS), card.signal
         whitener = tensors[WHITENER].view(len(signal.channels), len(signal.inputs)).numpy()
         longest = max(LONGEST_UNUSED, *(tensor.numel() for tensor in tensors.values()))
-        if any(isinstance(size, int) and size > longest for size in astuple(card.architecture)):
+        sizes = [size for shape in (card.architecture, card.linear) if shape for size in astuple(shape)]
+        if any(isinstance(size, int) and size > longest for size in sizes) or not (card.members or card.linear):
             raise ValueError
-        for prefix in map("{}.".format, range(card.members)):
-            members.append(make_decoder(card.architecture).eval().requires_grad_(False))
-            members[-1].load_state_dict({k.removeprefix(prefix): v for k, v in tensors.items() if k.startswith(prefix)})
+        networks = [restored(card.architecture, weights(f"{number}.")) for number in range(card.members)]
+        linear = restored_linear(card.linear, weights(f"{LINEAR}.")) if card.linear else None
     except (SafetensorError, RuntimeError, LookupError, ValueError, TypeError, ArithmeticError):
         raise CaiaError(f"{folder / CARD} does not describe the weights beside it. {AGAIN}") from None
-    return Model(folder, card, whitener, members)
+    return Model(folder, card, whitener, Mixture(networks, linear, card.network_weight))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from stages.datasets.catalogue import Catalogue
 from stages.datasets.settings import SourceSettings
@@ -16,6 +17,7 @@ from stages.pipeline.sources import Sources
 from stages.portable.folder import Model, network_file
 from stages.saliency.settings import SaliencySettings
 from stages.weights.published import Published
+from stages.workspace.artifact import Artifact
 from stages.workspace.store import Workspace
 
 MOST_PICTURES = 200_000  # 16 KB of memory each
@@ -57,11 +59,14 @@ def gallery_rows(model: Model, folder: Path, workspace: Workspace, device: str) 
     steps = PictureSteps(workspace, sources, choices, [], wanted.fit, device)
     weights = {stage: {"weights": model.folder.resolve() / network_file(stage)} for stage in wanted.networks}
     saliency = SaliencySettings.checked((wanted.saliency or {}) | weights.get("saliency", {}))
-    if wanted.features is None:
-        stored = steps.saliency(saliency)
-    else:
-        stored = steps.features(FeatureSettings.checked(wanted.features | weights.get("features", {})), saliency)
-    rows = PictureRows(workspace.ensure(stored), workspace.ensure(steps.pictures))
+
+    def features(settings: dict[str, Any]) -> Artifact:
+        return workspace.ensure(
+            steps.features(FeatureSettings.checked(settings | weights.get("features", {})), saliency)
+        )
+
+    stored = features(wanted.features) if wanted.features else workspace.ensure(steps.saliency(saliency))
+    rows = PictureRows(stored, workspace.ensure(steps.pictures), features(wanted.sharp) if wanted.sharp else None)
     workspace.digests.save()
     workspace.notes.save()
     return list(sources.files), rows

@@ -32,7 +32,7 @@ class Ranking:
     onset: float | None
     problem: str | None = None
     repetitions: int = 0
-    calibrated: bool = False  # whether validation had this many repetitions and pictures
+    calibrated: bool = False  # whether the calibration reaches this many repetitions and pictures
     top: Sequence[Candidate] = ()
     scores: np.ndarray | None = field(default=None, repr=False)  # of the whole gallery, in its order
 
@@ -69,18 +69,19 @@ class Evidence:
 class Ranker:
     @torch.inference_mode()
     def __init__(self, model: Model, pictures: Sequence[str], stored: PictureRows) -> None:
-        self.pictures, self._members, self._calibration = pictures, model.members, model.card.calibration
+        self.pictures, self._mixture, self._calibration = pictures, model.mixture, model.card.calibration
+        self._members = model.mixture.members
         if (shape := model.card.architecture).blend == "pixels" and shape.fusion == "attention":
             log.warning("warning: this model runs its image network on every picture for every event, which is slow")
         # Copies of one picture are scored once, so that they tie exactly.
         rows, self._copy_of = np.unique(stored.rows_of(pictures), return_inverse=True)
-        self._galleries = [member.gallery(code_pictures(member.coder, stored, rows)) for member in model.members]
+        self._galleries = [member.gallery(code_pictures(member.coder, stored, rows)) for member in self._members]
 
     @torch.inference_mode()
     def rank(self, event: Event, trial: np.ndarray, repetitions: int, top: int) -> Ranking:
         query, pairs = torch.tensor(trial[None]), zip(self._members, self._galleries, strict=True)
         each = [member.compare(member.align(query), gallery)[0][0] for member, gallery in pairs]
-        scores = torch.stack(each).mean(0)[self._copy_of]
+        scores = self._mixture.join(each)[self._copy_of]
         if not scores.isfinite().all():
             return Ranking(*event, problem="its scores are not finite")
         confidence = (scores * self._calibration.sharpness_at(repetitions, len(scores))).softmax(0)

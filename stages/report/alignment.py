@@ -42,9 +42,9 @@ def similarity_figure(title: str, runs: Sequence[Run]) -> Figure:
                 axes.stairs(100 * counts / counts.sum(), each.edges, fill=True, color=colour, alpha=0.6, label=label)
             for bound, label in zip(each.bounds, ("bounds", "_unlisted"), strict=True):
                 axes.axvline(bound, color=ORANGE, linestyle="--", linewidth=1.2, label=label)
-            loss = "with" if each.run.settings["boundary"] and each.run.settings["encoder"] != "ridge" else "no"
+            loss = "with" if each.run.settings["boundary"] and "loss" in each.run.model.info["best"] else "no"
             axes.set_title(f"{short(each.run.name, 32)}\n{each.outside} outside; {loss} boundary loss", size=9)
-            axes.set(xlabel="cosine similarity", ylabel="pairs (%)")
+            axes.set(xlabel="score", ylabel="pairs (%)")
         canvas.legend(*canvas.axes[0].get_legend_handles_labels(), loc="outside upper right", ncols=3)
 
     numbers = [

@@ -8,13 +8,14 @@ import torch
 from scipy import signal
 from torch import Tensor, nn
 
-from stages.features.artifact import picture_rows
+from stages.features.artifact import PictureRows, picture_rows
 from stages.model.brain import BrainDecoder
+from stages.model.closed_form import LinearDecoder
 from stages.model.codes import Codes
 from stages.model.decoder import Decoder
 from stages.model.pixels import PixelDecoder
-from stages.preprocess.artifact import read_epochs
-from stages.train.artifact import load_decoder
+from stages.preprocess.artifact import Epochs, read_epochs
+from stages.train.artifact import load_model
 from stages.train.data import code_pictures
 from stages.workspace.arrays import write_arrays
 from stages.workspace.artifact import Artifact, Job
@@ -51,6 +52,7 @@ def _plane(brain: Tensor, pictures: Tensor) -> tuple[np.ndarray, float]:
     """(2, pictures, 2) on the two main axes, and their share of the variance. Which rows match plays no part."""
     sides = [nn.functional.normalize(vectors.double()) for vectors in (brain, pictures)]
     sides = [side - side.mean(0) for side in sides]
+    sides = [nn.functional.pad(side, (0, max(0, 2 - side.shape[1]))) for side in sides]
     points = torch.cat([side / side.square().sum(1).mean().sqrt().clamp(min=1e-12) for side in sides])
     left, sizes, _ = torch.linalg.svd(points, full_matrices=False)
     kept = sizes[:2].square().sum() / sizes.square().sum().clamp(min=1e-12)
@@ -59,16 +61,30 @@ def _plane(brain: Tensor, pictures: Tensor) -> tuple[np.ndarray, float]:
     return (plane / plane.std(1, keepdim=True).clamp(min=1e-12)).numpy(), kept.item()
 
 
+def _of_closed_form(job: Job, decoder: LinearDecoder, test: Epochs, stored: PictureRows) -> dict[str, Any]:
+    predicted = code_pictures(decoder.coder, stored, stored.rows_of(test.images)).base[:, 0]
+    plane, kept = _plane(decoder.align(torch.from_numpy(test.signals)), predicted)
+    write_arrays(job.out, image=test.images, brain=plane[0], picture=plane[1])
+    return {"examples": _examples(len(predicted)).tolist(), "blends": False, "plane_variance": kept}
+
+
+def _examples(count: int) -> Tensor:
+    return torch.linspace(0, count - 1, min(EXAMPLES, count)).round().long()
+
+
 @torch.no_grad()
 def build_internals(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, Any]:
     model, stored = job.inputs["model"], picture_rows(model_inputs)
-    decoder, test = load_decoder(model), read_epochs(model_inputs["test"], "test", model.info["channels"])
+    whole, test = load_model(model), read_epochs(model_inputs["test"], "test", model.info["channels"])
+    if whole.linear and not whole.networks:
+        return _of_closed_form(job, whole.linear, test, stored)
+    decoder = whole.networks[0]
     aligned = decoder.align(torch.from_numpy(test.signals))
     embeddings, codes = decoder.embed(aligned), code_pictures(decoder.coder, stored, stored.rows_of(test.images))
     plane, kept = _plane(decoder.brain_map(embeddings), _picture_vectors(decoder, codes))
     write_arrays(job.out, image=test.images, brain=plane[0], picture=plane[1])
 
-    examples = torch.linspace(0, len(aligned) - 1, min(EXAMPLES, len(aligned))).round().long()
+    examples = _examples(len(aligned))
     if (shares := _shares(decoder, codes.take(examples), embeddings[examples])) is not None:
         write_arrays(job.out, share=shares.numpy())
     if screen := decoder.bands or decoder.static:

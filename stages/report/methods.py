@@ -7,7 +7,7 @@ from stages.datasets.settings import RELEASES
 from stages.errors import CaiaError, a_few
 from stages.evaluate.results import TOPK, mean_of
 from stages.features.backbones import CLIP_RN50, TIMM
-from stages.model.architecture import BLENDS
+from stages.model.architecture import BLENDS, LINEAR
 from stages.model.wavelets import STATIC_FILTERS
 from stages.report.blocks import Passage, Table
 from stages.report.references import Citations
@@ -26,6 +26,12 @@ FUSIONS = {
     "uncertainty": "Pictures were blurred away from the centre, under the uncertainty rule",
     "bank": "Each picture was a learned mix of evenly blurred copies",
 }
+CLOSED_FORM = (
+    "A closed-form decoder whitened the signal over channels and time, predicted its most predictable components from "
+    "the features by kernel ridge regression, and scored each picture by its likelihood. Layers and grid positions "
+    "were weighted by marginal likelihood, and penalties by cross-validation over training concepts."
+)
+REGULARISED = "The network's input was partly whitened and had noise added, and its weights were averaged over epochs."
 SPLITS = {
     "within-subject": "A model was trained for each participant",
     "loso": "Each participant was tested with a model trained on others ({others})",
@@ -117,6 +123,9 @@ def _pictures(run: Run, cite: Citations) -> Iterator[str]:
         return
     pooled = f", pooled to a grid of {recipe['grid']} by {recipe['grid']}" * (recipe["grid"] > 1)
     yield f"Picture features came from a frozen {network} in {library}, at layer {recipe['layer']}{pooled}."
+    if "sharp" in run.inputs:
+        size = run.inputs["sharp"].info["recipe"].get("size")
+        yield f"The same features were taken of the sharp picture{f', at {size} pixels a side' * bool(size)}."
     if "size" in recipe:
         yield f"Its input was reduced to {recipe['size']} pixels a side."
     if "gains" in recipe:
@@ -144,6 +153,8 @@ def _training(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
             f"{trained}. It was a ridge regression, with the penalty chosen by generalised cross-validation. "
             f"{held_out} training concepts were held out."
         )
+    elif encoder == LINEAR:
+        yield f"{trained}. {CLOSED_FORM} {held_out} training concepts were held out for validation."
     else:
         boundary = (
             f" plus the boundary loss{cite('caia')} at weight {settings['boundary_weight']:g}" * settings["boundary"]
@@ -153,14 +164,21 @@ def _training(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
             f"{trained}. It had the '{encoder}' encoder{cite(encoder.removesuffix('-meg'))}, and minimised a "
             f"{'multi-positive ' * settings['multi_positive']}contrastive loss{boundary} (AdamW, learning rate "
             f"{settings['learning_rate']:g}, weight decay {settings['weight_decay']:g}, batches of up to "
-            f"{settings['batch_size']}, {_counted(settings['epochs'], 'epoch')}, seed{'s' * (len(seeds) > 1)} "
+            f"{settings['batch_size']}, up to {_counted(settings['epochs'], 'epoch')}, seed{'s' * (len(seeds) > 1)} "
             f"{', '.join(map(str, seeds))}). We kept the epoch with the best mean reciprocal rank on {held_out} "
             "held-out training concepts."
         )
     if settings["mixup"]:
         yield "In training, each response was mixed with another participant's to the same picture."
-    if settings["ensemble"] > 1:
+    if shape.get("regularise"):
+        yield REGULARISED
+    if settings["ensemble"] > 1 and encoder != LINEAR:
         yield f"The scores of {settings['ensemble']} such models were averaged."
+    if "linear" in info and encoder != LINEAR:
+        weights = _span(run.model.info["network_weight"] for run in runs)
+        yield f"{CLOSED_FORM} The two were joined by a weight chosen on the held-out concepts (network: {weights})."
+    if settings.get("refit"):
+        yield "The final model was then fitted to the held-out concepts too."
     if info.get("calibration"):
         trials = _span(run.model.info["calibration"]["trials"] for run in runs)
         yield f"The model was then calibrated on {trials} of the tested participant's training trials."
@@ -168,7 +186,7 @@ def _training(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
 
 def _scoring(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
     results, candidates = [run.result for run in runs], _span(run.result["n_candidates"] for run in runs)
-    yield f"Each test response ranked {candidates} pictures by cosine similarity ({results[0]['protocol']} protocol)."
+    yield f"Each test response ranked {candidates} pictures by the model's score ({results[0]['protocol']} protocol)."
     if results[0]["protocol"] == "paired":
         yield PAIRED
     if results[0]["whitener_saw_test"]:

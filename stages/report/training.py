@@ -15,7 +15,7 @@ CURVES = {"loss": "training loss", "validation_top1": "validation top-1", "valid
 def training_figure(title: str, runs: Sequence[Run]) -> Figure:
     runs = [run for run in runs if "loss" in run.model.info["best"]]
     if not runs:
-        raise CaiaError("Ridge regression is solved in one step, so it has no curves.")
+        raise CaiaError("This model is solved in one step, so it has no curves.")
 
     def plot(canvas: Canvas) -> None:
         for axes, (measure, label) in zip(canvas.subplots(1, len(CURVES)), CURVES.items(), strict=True):

@@ -129,5 +129,5 @@ def cluster(address: str, workspace: Workspace, threads: int | None = None) -> I
 
 def build_features_on(address: str, plan: Plan) -> None:
     with cluster(address, plan.workspace) as builder:
-        if failures := build_all([Task(plan, plan.features)], builder):
-            raise CaiaError(failures[plan.features.key])
+        if failures := build_all([Task(plan, step) for step in plan.features], builder):
+            raise CaiaError(next(iter(failures.values())))

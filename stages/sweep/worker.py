@@ -43,7 +43,8 @@ def feature_shards(task: Task, count: int) -> list[Step]:
     plan = task.plan
     if not isinstance(plan, Plan) or task.step.stage != "features" or task.step.label:  # only a shard has a label
         return []
-    settings = plan.training_features if task.subject else plan.feature_settings
+    features = plan.training_features if task.subject else plan.chosen_features
+    settings = next(features[name] for name, step in plan.feature_steps(features).items() if step.key == task.step.key)
     shards = plan.picture_steps.feature_shards(settings, plan.saliency_settings, count)
     return shards if len(shards) > 1 else []
 
@@ -55,7 +56,8 @@ def _goals(order: Order) -> Iterator[Task]:
     else:
         plan = Plan(Workspace(order.root), order.choices, order.device)
         plan = plan.for_training() if order.subject else plan
-        yield Task(plan, plan.model(order.subject) if order.subject else plan.features, order.subject)
+        steps = plan.models_of(order.subject) if order.subject else plan.features
+        yield from (Task(plan, step, order.subject) for step in steps)
 
 
 def _task(order: Order) -> Task:

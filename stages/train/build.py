@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
-from itertools import count
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +10,15 @@ import numpy as np
 
 from stages.features.artifact import picture_rows
 from stages.hardware import repeatable_device
+from stages.model.architecture import LINEAR
+from stages.model.mixture import Mixture
 from stages.preprocess.artifact import epochs_among
-from stages.train.artifact import save_learned, save_weights
+from stages.train.artifact import save_learned, save_model
+from stages.train.closed_form import solve
 from stages.train.data import load_training, teachers
-from stages.train.fitting import Fitted, fit
-from stages.train.loop import precision_of
+from stages.train.fitting import Fitted, NetworkFitter
+from stages.train.joining import joined
+from stages.train.loop import best_of, precision_of
 from stages.train.settings import ALTERNATIVES, TESTED_ON, TrainSettings
 from stages.workspace.artifact import Artifact, Job
 from stages.workspace.resuming import SCRATCH
@@ -52,30 +55,44 @@ def about(inputs: Mapping[str, Artifact], settings: TrainSettings) -> dict[str, 
     }
 
 
+def _seeds(settings: TrainSettings) -> list[int]:
+    """Return one for each network. They are not seed + 1, so that ensembles of neighbouring seeds share no member."""
+    later = (np.random.SeedSequence([settings.seed, 0, member]) for member in range(1, settings.ensemble))
+    return [settings.seed, *(int(each.generate_state(1)[0]) for each in later)]
+
+
 def build_model(
     job: Job, settings: TrainSettings, device_name: str, clip_weights: Callable[[], Path | None]
 ) -> dict[str, Any]:
     device, pictures = repeatable_device(device_name), picture_rows(job.inputs)
-    data, weights, runs = load_training(job.inputs, pictures), clip_weights(), count(1)
-
-    def fit_with(settings: TrainSettings) -> Fitted:
-        checkpoint = job.out / SCRATCH / f"checkpoint-{next(runs)}.safetensors"
-        return fit(settings, data, pictures, device, checkpoint, weights)
-
+    data, weights = load_training(job.inputs, pictures), clip_weights()
     save_learned(job.out, data.labels)
-    chosen, first, tried = _choose_parts(settings, fit_with)
-    save_weights(job.out, 0, first.weights)
-    for member in range(1, settings.ensemble):
-        # Not seed + 1, so that ensembles of neighbouring seeds share no member.
-        seed = int(np.random.SeedSequence([settings.seed, 0, member]).generate_state(1)[0])
-        save_weights(job.out, member, fit_with(chosen.model_copy(update={"seed": seed})).weights)
+    solved = solve(data, pictures, settings.refit and settings.decoder != "network") if settings.solves else None
+    fitter = NetworkFitter(data, pictures, device, job.out / SCRATCH, weights, solved)
+    members, fits, tried = list[TrainSettings](), list[Fitted](), list[dict[str, Any]]()
+    if settings.decoder != LINEAR:
+        chosen, first, tried = _choose_parts(settings, fitter.fit)
+        members = [chosen.model_copy(update={"seed": seed}) for seed in _seeds(settings)]
+        fits = [first, *map(fitter.fit, members[1:])]
+    held_out = final = Mixture([fitted.decoder() for fitted in fits])
+    found: dict[str, Any] = {}
+    if solved and settings.decoder != "network":
+        held_out, validation = joined(replace(held_out, linear=solved.held_out), data, pictures)
+        final = replace(final, linear=solved.final).weighted_as(held_out)
+        found = {"validation": validation, "closed_form": solved.summary}
+    # A network without weight never runs, unless one subject of a shared model gives it some.
+    if settings.refit and (final.network_weight or settings.joint):
+        again = (fitter.fit(member, int(fitted.best["epoch"])) for member, fitted in zip(members, fits, strict=True))
+        final = replace(final, networks=[fitted.decoder() for fitted in again])
+    history = fits[0].history if fits else [{"epoch": 1} | found["validation"][LINEAR]]
     return about(job.inputs, settings) | {
         "channels": data.channels,
-        "architecture": asdict(first.shape),
-        "device": device.type,
-        "precision": precision_of(settings, device),
-        "best": first.best,
+        **save_model(job.out, final, held_out),
+        "device": device.type if fits else "cpu",
+        "precision": precision_of(settings, device) if fits else "float32",
+        "best": best_of(history),
         "tried": tried,
         "validation_concepts": data.held_out,
-        "history": first.history,
+        "history": history,
+        **found,
     }

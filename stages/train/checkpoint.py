@@ -13,6 +13,7 @@ from stages.workspace.checksums import keep, kept
 
 def save_checkpoint(path: Path, state: Training) -> None:
     groups = {"now": state.objective.state_dict(), "best": state.best_weights}
+    groups |= {"averaged": state.averaged.state_dict()} if state.averaged else {}
     groups |= {str(number): moments for number, moments in state.optimiser.state_dict()["state"].items()}
     tensors = {f"{group}/{name}": value.cpu() for group, values in groups.items() for name, value in values.items()}
     history = torch.frombuffer(bytearray(json.dumps(state.history).encode()), dtype=torch.uint8)
@@ -29,6 +30,8 @@ def restore_checkpoint(path: Path, state: Training) -> None:
         groups.setdefault(group, {})[name] = tensor.clone()
     history = json.loads(groups.pop("history")["json"].numpy().tobytes())
     state.objective.load_state_dict(groups.pop("now"))
+    if state.averaged:
+        state.averaged.load_state_dict(groups.pop("averaged"))
     state.history, state.best_weights = history, groups.pop("best")
     moments = {int(number): values for number, values in groups.items()}
     state.optimiser.load_state_dict(state.optimiser.state_dict() | {"state": moments})

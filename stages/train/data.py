@@ -1,7 +1,7 @@
 """A model's training trials, split by concept into those it fits and those that judge it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -24,6 +24,7 @@ class TrainingData:
     signals: Tensor  # (trials, channels, samples)
     pictures: Tensor  # each trial's position in `feature_rows`
     people: Tensor  # each trial's subject, counted from 0
+    concepts: Tensor  # each trial's concept, counted from 0
     feature_rows: np.ndarray
     fitted: Tensor  # trial numbers
     galleries: list[Tensor]  # held-out trials; as in the test, each has one subject and one image per concept
@@ -31,6 +32,10 @@ class TrainingData:
     channels: list[str]
     rate: float
     labels: set[tuple[str, str]]  # image ids with their concepts
+
+    def with_validation(self) -> "TrainingData":
+        """Return it with every trial fitted, and none left to judge by."""
+        return replace(self, fitted=torch.arange(len(self.signals)), galleries=[], held_out=[])
 
 
 def held_out_concepts(concepts: np.ndarray) -> np.ndarray:
@@ -82,14 +87,18 @@ def load_training(inputs: Mapping[str, Artifact], features: PictureRows) -> Trai
     trained_on, tested_on = teachers(inputs), [inputs[name] for name in sorted(inputs) if name.startswith(TESTED_ON)]
     channels = _shared_channels([*trained_on, *tested_on])
     subjects = training_epochs(trained_on, tested_on, features, channels)
-    return split_for_validation(subjects, features, channels, trained_on[0].info["sfreq"])
+    data = split_for_validation(subjects, features, channels, trained_on[0].info["sfreq"])
+    if not any((data.signals[trials] != data.signals[data.fitted[0]]).any() for trials in data.fitted.split(64)):
+        raise CaiaError("The training epochs are all zero, or all the same. Check the recordings and --channels.")
+    return data
 
 
 def split_for_validation(
-    subjects: Sequence[Epochs], features: PictureRows, channels: list[str], rate: float
+    subjects: Sequence[Epochs], features: PictureRows, channels: list[str], rate: float, chosen: Sequence[str] = ()
 ) -> TrainingData:
+    """Hold out the `chosen` concepts, or else the usual draw."""
     concepts = np.concatenate([epochs.concepts for epochs in subjects])
-    held_out = held_out_concepts(concepts)
+    held_out = np.intersect1d(chosen, concepts) if chosen else held_out_concepts(concepts)
     rows, pictures = np.unique(
         np.concatenate([features.rows_of(epochs.images) for epochs in subjects]), return_inverse=True
     )
@@ -109,6 +118,7 @@ def split_for_validation(
         ),
         torch.from_numpy(pictures),
         torch.arange(len(subjects)).repeat_interleave(torch.tensor([len(epochs.images) for epochs in subjects])),
+        torch.from_numpy(np.unique(concepts, return_inverse=True)[1]),
         rows,
         torch.from_numpy(np.flatnonzero(~np.isin(concepts, held_out))),
         galleries,

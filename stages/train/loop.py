@@ -13,13 +13,15 @@ from stages.hardware import has_native_bfloat16
 from stages.model.architecture import ENCODERS
 from stages.model.brain import BrainDecoder
 from stages.model.codes import Codes
-from stages.model.ranks import Ranks
 from stages.train.data import TrainingData
+from stages.train.joining import validation_figures
 from stages.train.objective import Batch, Objective
 from stages.train.settings import TrainSettings
 
 PIXEL_GALLERY = 10  # validating pixel attention takes a pass of the image network for each pair
 PROBE_TRIALS = {"cpu": 4, "mps": 16, "cuda": 64}
+PATIENCE = 8  # epochs without a better validation score
+NEWEST_SHARE = 0.25  # of the latest epoch in the averaged weights
 
 
 @dataclass
@@ -30,11 +32,13 @@ class Training:
     optimiser: torch.optim.Optimizer
     history: list[dict[str, float]] = field(default_factory=list)
     best_weights: dict[str, Tensor] = field(default_factory=dict)
+    averaged: BrainDecoder | None = None  # a running mean of the weights over epochs, which is what is kept
 
 
 def best_of(history: list[dict[str, float]]) -> dict[str, float]:
+    """Return the best epoch on validation, or without validation the last."""
     # Reciprocal rank uses every query's position, so it is steadier than top-1.
-    return max(history, key=lambda epoch: epoch["validation_mrr"])
+    return max(history, key=lambda epoch: epoch.get("validation_mrr", epoch["epoch"]))
 
 
 def precision_of(settings: TrainSettings, device: torch.device) -> str:
@@ -70,7 +74,8 @@ class Trainer:
             weight_decay=settings.weight_decay,
             fused=True,
         )
-        self.state = Training(objective, optimiser)
+        averaged = copy.deepcopy(decoder).requires_grad_(False) if settings.regularise and only is None else None
+        self.state = Training(objective, optimiser, averaged=averaged)
         self._by_picture = settings.multi_positive or settings.mixup
         self._galleries = data.galleries
         if settings.blend == "pixels":  # one picture of each concept from each subject, as the authors validate
@@ -134,24 +139,30 @@ class Trainer:
             losses.append(loss.detach())
         self.end_epoch({"loss": torch.stack(losses).mean().item()})
 
-    def end_epoch(self, figures: dict[str, float]) -> None:
-        state = self.state
-        state.history.append({"epoch": len(state.history) + 1, **figures, **self._validate()})
-        if best_of(state.history) is state.history[-1]:
-            weights = state.objective.decoder.state_dict()
-            state.best_weights = {name: value.to("cpu", copy=True) for name, value in weights.items()}
+    @property
+    def is_done(self) -> bool:
+        history = self.state.history
+        stalled = self.settings.regularise and history and len(history) - best_of(history)["epoch"] >= PATIENCE
+        return bool(stalled) or len(history) >= self.settings.epochs
 
     @torch.no_grad()
-    def _validate(self) -> dict[str, float]:
-        decoder, ranks = self.state.objective.decoder.eval(), []
+    def end_epoch(self, figures: dict[str, float]) -> None:
+        state, decoder = self.state, self.state.averaged or self.state.objective.decoder
+        if state.averaged:
+            share = max(NEWEST_SHARE, 2 / (len(state.history) + 2))  # early epochs fade faster
+            now = state.objective.decoder.state_dict().values()
+            for mean, value in zip(state.averaged.state_dict().values(), now, strict=True):
+                mean.lerp_(value, share) if mean.is_floating_point() else mean.copy_(value)
+        state.history.append({"epoch": len(state.history) + 1, **figures, **self._validate(decoder.eval())})
+        if best_of(state.history) is state.history[-1]:
+            state.best_weights = {name: value.to("cpu", copy=True) for name, value in decoder.state_dict().items()}
+
+    def _validate(self, decoder: BrainDecoder) -> dict[str, float]:
+        scores = []
         for batch in map(self._batch, self._galleries):
             signals, paired = decoder.align(batch.signals, batch.people), self.settings.protocol == "paired"
             with self._mixed_precision():
                 embeddings = decoder.embed(signals).float()
             with self._mixed_precision(self.settings.blend == "pixels"):  # rounded cosines would tie
-                cosines = decoder.compare_embedded(embeddings, decoder.gallery(batch.codes), paired)[0]
-            ranks.append(Ranks.of(cosines.float().cpu().numpy()))
-        return {
-            "validation_top1": float(np.concatenate([gallery.top(1) for gallery in ranks]).mean()),
-            "validation_mrr": float(np.concatenate([gallery.reciprocal() for gallery in ranks]).mean()),
-        }
+                scores.append(decoder.compare_embedded(embeddings, decoder.gallery(batch.codes), paired)[0])
+        return validation_figures(scores) if scores else {}

@@ -1,6 +1,6 @@
 """Writes one subject's model from a shared one: with their own layer, adapted to them, or centred on them."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,21 @@ from stages.errors import CaiaError
 from stages.features.artifact import PictureRows, picture_rows
 from stages.hardware import repeatable_device
 from stages.model.brain import BrainDecoder
+from stages.model.mixture import Mixture, held_out_log_likelihoods
 from stages.preprocess.artifact import Epochs, labelled
-from stages.train.artifact import learned_from, load_ensemble, save_learned, save_weights
+from stages.train.artifact import learned_from, load_model, save_learned, save_model
 from stages.train.build import about
+from stages.train.closed_form import blended, solve
 from stages.train.data import TrainingData, code_pictures, split_for_validation, training_epochs
 from stages.train.fitting import run
+from stages.train.joining import joined, validation_scores
 from stages.train.loop import Trainer
 from stages.train.settings import TESTED_ON, TrainSettings
 from stages.workspace.artifact import Job
 from stages.workspace.resuming import SCRATCH
 
 ADAPTATION = {"epochs": 50, "batch_size": 64, "learning_rate": 1e-3, "multi_positive": False, "mixup": False}
+OWN_WEIGHTS = (0.0, 0.5, 0.8, 1.0)
 SHIFT_RESPONSES, SHIFT_PICTURES = 50, 1024
 FEWEST_GROUPS = 10  # that share no response, or the mean would keep their noise
 
@@ -55,31 +59,55 @@ def mean_shift(decoder: BrainDecoder, own: Epochs, pictures: PictureRows, group:
     return nn.functional.normalize(decoder.gallery(codes).even).mean(0) - nn.functional.normalize(brain).mean(0)
 
 
+def _with_own_closed_form(
+    shared: list[Mixture], data: TrainingData, pictures: PictureRows, refit: bool
+) -> list[Mixture]:
+    """Blend everyone's closed form with one of this subject's alone, as far as that helps on their validation."""
+    before, after = (model.linear for model in shared)
+    assert before and after
+    own = solve(data, pictures, refit, before.coder.reduced)
+    tried = {weight: blended(before, own.held_out, weight, data, pictures) for weight in OWN_WEIGHTS}
+    fits = {
+        weight: held_out_log_likelihoods(validation_scores(tried[weight], data, pictures)).sum() for weight in tried
+    }
+    weight = max(fits, key=fits.__getitem__)
+    linear = tried[weight], blended(after, own.final, weight, data, pictures)
+    return [replace(model, linear=each) for model, each in zip(shared, linear, strict=True)]
+
+
 def build_personal(job: Job, settings: TrainSettings, device_name: str) -> dict[str, Any]:
     shared, person, pictures = job.inputs["shared"], job.inputs[TESTED_ON], picture_rows(job.inputs)
     subject, known, repetitions = person.info["subject"], shared.info["trained_on"], person.info["repetitions"]
-    calibration: dict[str, Any] = {}
-    data: TrainingData | None = None
-    labels = learned_from(shared)
+    labels, channels, calibration, found = learned_from(shared), shared.info["channels"], dict[str, Any](), {}
+    (own,) = training_epochs([person], [person], pictures, channels)
     if settings.calibrated:
-        (own,) = training_epochs([person], [person], pictures, shared.info["channels"])
         own = calibration_set(own, settings.adapt, subject) if settings.adapt else own
         calibration = {"pictures": len(own.images), "trials": round(len(own.images) * repetitions["train"])}
         labels |= labelled(own.images, own.concepts)
     save_learned(job.out, labels)
-    if settings.adapt:
-        data = split_for_validation([own], pictures, shared.info["channels"], person.info["sfreq"])
-    for member, decoder in enumerate(load_ensemble(shared)):
+    final = load_model(shared)
+    models = [load_model(shared, held_out=True) if settings.refit else final, final]
+    data: TrainingData | None = None
+    if settings.adapt or (settings.joint and final.linear):
+        chosen = () if settings.adapt else shared.info["validation_concepts"]
+        data = split_for_validation([own], pictures, channels, person.info["sfreq"], chosen)
+    for number, decoder in enumerate(dict.fromkeys(each for model in models[::-1] for each in model.networks), 1):
         keep_one_layer(decoder, known.index(subject) if subject in known else None)
-        if data and decoder.personal is not None:
+        if data and settings.adapt and decoder.personal is not None:
             codes, device = code_pictures(decoder.coder, pictures, data.feature_rows), repeatable_device(device_name)
             trainer = Trainer(decoder, data, codes, settings.model_copy(update=ADAPTATION), device, [decoder.personal])
-            fitted = run(trainer, job.out / SCRATCH / f"checkpoint-{member + 1}.safetensors")
+            fitted = run(trainer, job.out / SCRATCH / f"checkpoint-{number}.safetensors")
             decoder.cpu().load_state_dict(fitted.weights)
             calibration.setdefault("best", fitted.best)
         if settings.mean_shift:
             group = max(1, min(round(repetitions["test"] / repetitions["train"]), len(own.images) // FEWEST_GROUPS))
             decoder.shift.copy_(mean_shift(decoder, own, pictures, group))
-        save_weights(job.out, member, decoder.state_dict())
-    finished = {"architecture": asdict(decoder.shape), "calibration": calibration or None}
-    return shared.info | about(job.inputs, settings) | finished
+    for linear in (model.linear for model in models if model.linear and settings.mean_shift):
+        linear.centre.copy_(torch.from_numpy(own.signals.mean(0)).flatten() @ linear.filters)
+    held_out, final = models
+    if data and final.linear:
+        held_out, final = _with_own_closed_form(models, data, pictures, settings.refit)
+        held_out, found["validation"] = joined(held_out, data, pictures)
+        final = final.weighted_as(held_out)
+    finished = save_model(job.out, final, held_out) | {"calibration": calibration or None}
+    return shared.info | about(job.inputs, settings) | found | finished

@@ -10,12 +10,14 @@ ALL_CHANNELS = {"channels": ["all"]}
 FINAL_EMBEDDING = {"layer": "final"}
 # These equal the defaults. They are listed so that a caia.toml that changes them is pointed out.
 USUAL = {"epochs": 50, "learning_rate": 1e-4, "weight_decay": 1e-4, "dropout": 0.3, "confidence": 0.95}
-PLAIN = {"bands": False, "boundary": False}
-BASELINE = PLAIN | {"fusion": "original", "picture_map": "none"}
+# Published methods are the network alone, trained as their authors trained it.
+PUBLISHED = {"decoder": "network", "regions": "mean", "regularise": False, "refit": False}
+BASELINE = PUBLISHED | {"bands": False, "boundary": False, "fusion": "original", "picture_map": "none"}
 
-# 'STAGE on meg' and 'STAGE loso' add to a stage's settings in that case.
+# 'STAGE on meg' and 'STAGE loso' add to a stage's settings in that case. 'STAGE by default' yields to the user's.
 PRESETS: dict[str, dict[str, Values]] = {
     "default": {},
+    "linear": {"train": {"decoder": "linear"}},
     "full-second": {"preprocess": FULL_SECOND},
     "paper": {
         "preprocess": FULL_SECOND,
@@ -46,15 +48,13 @@ PRESETS: dict[str, dict[str, Values]] = {
         "train": BASELINE
         | {"encoder": "atm", "batch_size": 64, "epochs": 40, "learning_rate": 3e-4, "weight_decay": 0.01},
     },
-    "ridge": {"train": {"encoder": "ridge"}},
+    "ridge": {"features by default": {"layer": "middle"}, "train": {"encoder": "ridge"}},
     "best": {
-        "preprocess": FULL_SECOND | ALL_CHANNELS,
-        "features": {"layer": "several", "grid": 2},
-        "train": PLAIN
-        | {"encoder": "ved", "fusion": "bank", "logit_scale": 1, "choose": ["regions", "picture-map"], "ensemble": 3}
-        | {"batch_size": 1024, "epochs": 150, "learning_rate": 1e-3, "weight_decay": 0.01},
-        "train on meg": {"encoder": "ved-meg", "epochs": 100},
-        "train loso": {"epochs": 50, "multi_positive": True, "mixup": True, "mean_shift": True},
+        "preprocess by default": {"tmax": 0.6, "or_shorter": True},
+        "preprocess on meg": ALL_CHANNELS,
+        "features by default": {"grid": 7},
+        "train": {"ensemble": 3, "epochs": 100},
+        "train loso": {"multi_positive": True, "mixup": True, "mean_shift": True},
     },
 }
 
@@ -64,3 +64,7 @@ def preset_values(preset: str, stage: str, meg: bool, loso: bool) -> Values:
     on_meg = sections.get(f"{stage} on meg", {}) if meg else {}
     with_loso = sections.get(f"{stage} loso", {}) if loso else {}
     return sections.get(stage, {}) | on_meg | with_loso
+
+
+def preset_defaults(preset: str, stage: str) -> Values:
+    return PRESETS[preset].get(f"{stage} by default", {})

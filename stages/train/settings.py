@@ -1,8 +1,8 @@
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
-from stages.model.architecture import BLENDS, BRAINDECODE, ENCODERS
+from stages.model.architecture import BLENDS, BRAINDECODE, ENCODERS, LINEAR
 from stages.model.wavelets import PAPER_BANDS, STATIC_FILTERS, mother_wavelet
 from stages.settings import Settings, Subjects, choose, names, one_of, words
 from stages.train.presets import PRESETS
@@ -31,8 +31,14 @@ class TrainSettings(Settings):
         "entropy_weight multi_positive mixup mean_shift"
     )
 
+    EARLIER: ClassVar = {"decoder": "network", "regularise": False, "refit": False}
+
     subject: Subjects = Field((), description="Subjects, as 3, 03 or sub-03. By default all that were preprocessed.")
     preset: Annotated[str, one_of(PRESETS)] = Field("default", description=f"A method: {', '.join(PRESETS)}.")
+    decoder: Annotated[str, one_of(["both", LINEAR, "network"])] = Field(
+        "both", description="The 'linear' closed form, the 'network', or 'both' by a weight chosen on validation."
+    )
+    refit: bool = Field(True, description="Once validation has chosen, fit again with its pictures too.")
     loso: bool = Field(False, description="Leave one subject out: train on the others, test on this one.")
     joint: bool = Field(False, description="Train one model on all subjects, with a small layer for each.")
     folds: int | None = Field(
@@ -46,11 +52,16 @@ class TrainSettings(Settings):
     protocol: Annotated[str, one_of(["zero-shot", "paired"])] = Field(
         "zero-shot", description="'paired' is the authors' scheme, in which the candidates leak the answer."
     )
-    epochs: PositiveInt = Field(50, description="Passes over the data. The best one on held-out concepts is kept.")
+    epochs: PositiveInt = Field(
+        50, description="The most passes over the data. The best one on held-out concepts is kept."
+    )
     seed: int = Field(0, ge=0, lt=2**32, description="Seed of the initial weights, batch order and dropout.")
     ensemble: int = Field(1, ge=1, le=32, description="Average the scores of this many models.")
     choose: Annotated[tuple[Annotated[str, one_of(ALTERNATIVES)], ...], BeforeValidator(words)] = Field(
         (), description=f"Parts to try both ways, keeping the better on validation: {', '.join(ALTERNATIVES)}, or none."
+    )
+    regularise: bool = Field(
+        True, description="Whiten and add noise to the network's input, average its weights, and stop early."
     )
     batch_size: int = Field(256, ge=2, le=4096, description="Pairs per step.")
     learning_rate: float = Field(1e-4, gt=0, description="AdamW's rate.")
@@ -86,13 +97,16 @@ class TrainSettings(Settings):
         description="For pixels: CLIP 'fine-tuned' or 'frozen', or a 'small' network trained from nothing.",
     )
     negatives: int = Field(3, ge=1, description="For pixels: wrong pictures fused with each query in training.")
-    regions: Annotated[str, one_of(["mean", "each"])] = Field(
-        "mean", description="Map the 'mean' of the feature grid, or 'each' region, which keeps position."
+    regions: Annotated[str, one_of(["weighted", "mean", "each"])] = Field(
+        "weighted",
+        description="Map the feature grid 'weighted' as the closed form found best, its 'mean', or 'each' region.",
     )
     picture_map: Annotated[str, one_of(["linear", "adapter", "none"])] = Field(
         "linear", description="What is learned on the features: 'linear', a two-layer 'adapter', or 'none'."
     )
-    rank: PositiveInt = Field(128, description="Axes kept of the difference between the two copies. 1024 keeps all.")
+    rank: PositiveInt = Field(
+        128, description="Axes kept of the difference between the two copies; 32 at most with weighted regions."
+    )
     width: int = Field(512, ge=2, le=4096, description="Size of the space in which brain and picture meet.")
 
     normalise: Annotated[str, one_of(["picture", "both"])] = Field(
@@ -140,17 +154,26 @@ class TrainSettings(Settings):
         is_ridge = self.encoder == "ridge"
         unfused = self.fusion == "attention" and (is_ridge or not self.attention)
         implied: dict[str, Any] = {"fusion": "centre" if unfused else self.fusion}
+        if self.decoder == LINEAR and self.fusion == "attention":  # then it needs no saliency
+            implied["fusion"] = "original"
         implied["attention"] = implied["fusion"] == "attention"
         if not implied["attention"]:  # no candidate sees a signal, so there is nothing to leak
             implied["protocol"] = "zero-shot"
-        if self.static_filter or is_ridge:
+        if self.static_filter or is_ridge or self.decoder == LINEAR:
             implied["bands"] = False
         if self.blend == "pixels" or is_ridge:
-            implied["picture_map"] = "none"
+            implied |= {"picture_map": "none", **self.EARLIER}
+        if implied.get("protocol", self.protocol) == "paired":  # a closed form would water down the leak
+            implied["decoder"] = "network"
+        unmapped = implied.get("picture_map", self.picture_map) == "none"
+        if self.regions == "weighted" and (unmapped or self.fusion in ("bank", "uncertainty")):
+            implied["regions"] = "mean"
         return implied | ({"loso": True, "joint": True} if self.adapt else {})
 
     @model_validator(mode="after")
     def _parts_fit_together(self) -> Self:
+        if self.decoder == LINEAR and (self.blend == "pixels" or self.encoder != "mlp" or self.choose):
+            raise ValueError("The closed form has no network, so it takes none of --blend, --encoder and --choose")
         self.__dict__.update(self._implied())
         if conflict := self._conflict():
             raise ValueError(conflict)
@@ -187,6 +210,11 @@ class TrainSettings(Settings):
     @property
     def pooled(self) -> bool:
         return self.loso or self.joint
+
+    @property
+    def solves(self) -> bool:
+        """Whether training fits the closed form, as a part of the model or to prepare the network."""
+        return self.decoder != "network" or self.regions == "weighted" or self.regularise
 
     @property
     def split(self) -> str:
