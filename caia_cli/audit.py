@@ -21,7 +21,8 @@ from stages.report.wording import marked, warnings_on
 
 
 def _report(result: Mapping[str, Any]) -> str:
-    title = f"{marked(result['subject'], result)}: {result['preset']}, {result['split']}, run {result['run']}"
+    fold = f", fold {result['fold']} of {result['folds']}" if result["fold"] else ""
+    title = f"{marked(result['subject'], result)}{fold}: {result['preset']}, {result['split']}, run {result['run']}"
     rows = [{"check": each["name"], "state": each["state"], "found": each["summary"]} for each in result["checks"]]
     return "\n".join([title + ", SIMULATED data" * result["simulated"], table(rows), *warnings_on(result)])
 

@@ -32,14 +32,15 @@ def _from_files(paths: Sequence[Path], names: Sequence[str]) -> Named:
 
 def _from_keys(folder: Path, typed: str) -> tuple[str, list["Record"]]:
     from stages.compare.records import Record, result_of
-    from stages.pipeline.afterwards import scores_step
+    from stages.pipeline.runs import by_result, scored_folds
 
     name, _, keys = typed.rpartition("=")
     if not words(keys):
         raise CaiaError(f"--run cannot be '{typed}': write NAME=KEY,KEY with the keys that 'caia status' lists.")
     with opened(folder) as (workspace, _):
-        scores = [workspace.ensure(scores_step(workspace, workspace.get(key, "model"))) for key in words(keys)]
-        return name or keys, [Record.model_validate(result_of(workspace, each)) for each in scores]
+        groups = by_result(workspace, [workspace.get(key, "model") for key in words(keys)])
+        results = (result_of(workspace, scored_folds(workspace, models)) for models in groups)
+        return name or keys, list(map(Record.model_validate, results))
 
 
 def _report(found: Mapping[str, Any]) -> str:

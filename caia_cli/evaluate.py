@@ -28,13 +28,16 @@ OWN_CSV = {"by_repetitions": "repetitions", "confusions": "confusions"}
 
 
 def summarised(
-    scored: Sequence["Scored"],
+    scored: Sequence[Sequence["Scored"]],
     topk: Sequence[int],
     ways: Sequence[int] | None = None,
-    curves: Sequence["Artifact"] = (),
-    concepts: Sequence[Sequence[str]] = (),
+    curves: Sequence[Sequence["Artifact"]] = (),
+    concepts: Sequence[Sequence[Sequence[str]]] = (),
 ) -> dict[str, Any]:
-    """`curves` and `concepts` go with `scored`, and add the scores by repetitions and the confusions."""
+    """Make the results and their mean. `scored` lists each result's models.
+
+    `curves` and `concepts` are laid out alike, and add the scores by repetitions and the confusions.
+    """
     from stages.evaluate.confusions import confusions, tally
     from stages.evaluate.repetitions import curve, mean_curve
     from stages.evaluate.results import mean_of, summarise
@@ -43,10 +46,11 @@ def summarised(
     everything = sorted({*topk, *DEFAULT_TOPK})
     results = [summarise(each, everything, ways) for each in scored]
     mean = mean_of(results, everything)
-    for result, artifact in zip(results, curves, strict=False):
-        result["by_repetitions"] = curve(artifact, everything, ways)
-    for result, each, names in zip(results, scored, concepts, strict=False):
-        result["confusions"] = confusions(each.scores, names)
+    for result, artifacts in zip(results, curves, strict=False):
+        result["by_repetitions"] = curve(artifacts, everything, ways, result["folds"])
+    for result, folds, names in zip(results, scored, concepts, strict=False):
+        found = (confusions(each.scores, own) for each, own in zip(folds, names, strict=True))
+        result["confusions"] = tally(pair for pairs in found for pair in pairs)
     if mean and curves:
         mean["by_repetitions"] = mean_curve(results, everything)
     if mean and concepts:
@@ -55,11 +59,11 @@ def summarised(
 
 
 def _write_csvs(path: Path, summary: dict[str, Any]) -> None:
-    from stages.evaluate.results import label_of
+    from stages.evaluate.results import as_row, label_of
 
     results, mean = summary["results"], summary["mean"]
     rows = [*results, *([mean | {"subject": "mean"}] if mean and len(results) > 1 else [])]
-    write_csv(path, [{name: row[name] for name in row if name not in ("ranks", *OWN_CSV)} for row in rows])
+    write_csv(path, [as_row(row) for row in rows])
     # The mean's confusions are sums, and a spreadsheet that added them up would count each twice.
     for (key, name), owners in zip(OWN_CSV.items(), (rows, results), strict=True):
         if key in rows[0]:
@@ -94,13 +98,14 @@ def evaluate(
 ) -> None:
     """Score trained models on the test pictures.
 
-    It never trains.
+    It pools the folds of a cross-validation, and never trains.
 
     Example: caia eval --topk 1 5 --csv scores.csv
     """
     from stages.evaluate.results import Scored
     from stages.parallel import with_bar
-    from stages.pipeline.afterwards import repetitions_step, scores_step
+    from stages.pipeline.afterwards import repetitions_step
+    from stages.pipeline.runs import by_result, scored_folds
     from stages.preprocess.artifact import read_labels
 
     ks, ns = whole_numbers(topk, "topk") if topk else DEFAULT_TOPK, whole_numbers(ways, "ways") if ways else None
@@ -108,24 +113,28 @@ def evaluate(
     if scores and (run or subject or repetitions):
         raise CaiaError("--scores reads a file, not a model. Leave out --run, --subject and --repetitions.")
     if scores:
-        scored, curves = [Scored.from_file(scores)], []
-        concepts = [scored[0].candidates] if confusions else []
+        scored, curves = [[Scored.from_file(scores)]], []
+        concepts = [[scored[0][0].candidates]] if confusions else []
     else:
         with opened(folder) as (workspace, choices):
-            models = chosen_models(workspace, choices, run, subject, "eval")
-            steps = [repetitions_step(workspace, choices, model, counts) for model in models if repetitions]
-            scored = [
-                Scored.from_artifact(workspace.ensure(scores_step(workspace, model)))
-                for model in with_bar("scoring", models, "model")
+            groups = by_result(workspace, chosen_models(workspace, choices, run, subject, "eval"))
+            steps = [
+                [repetitions_step(workspace, choices, model, counts) for model in models]
+                for models in groups
+                if repetitions
             ]
-            curves = [workspace.ensure(step) for step in with_bar("repetitions", steps, "model")]
-            tests = [workspace.get(model.manifest.inputs["test"]) for model in models if confusions]
-            concepts = [read_labels(test, "test")[1].tolist() for test in tests]
+            scored = [scored_folds(workspace, models) for models in with_bar("scoring", groups, "result")]
+            curves = [list(map(workspace.ensure, own)) for own in with_bar("repetitions", steps, "result")]
+            concepts = [
+                [read_labels(workspace.get(model.manifest.inputs["test"]), "test")[1].tolist() for model in models]
+                for models in groups
+                if confusions
+            ]
     summary = summarised(scored, ks, ns, curves, concepts)
     if csv:
         _write_csvs(csv, summary)
     if ranks:
-        write_csv(ranks, [row for each in scored for row in each.per_query()])
+        write_csv(ranks, [row for folds in scored for each in folds for row in each.per_query()])
     shown = summary["results"], summary["mean"], ks
     typer.echo(as_json(summary) if json else scoreboard(*shown, further_tables(*shown)))
     note_next("eval" if scores else "report", *same_models(run, subject), workspace=folder)

@@ -15,6 +15,7 @@ from caia_cli.options import (
     opened,
 )
 from caia_cli.output import as_json, table, write_csv, write_file
+from stages.errors import a_few
 
 if TYPE_CHECKING:
     from stages.workspace.artifact import Artifact
@@ -33,7 +34,7 @@ def band_table(summary: Mapping[str, Any]) -> str:
         }
         for band in summary["bands"]
     ]
-    subjects = ", ".join(run["subject"] for run in summary["runs"])
+    subjects = a_few((run["model"] for run in summary["runs"]), 12)
     about = f"{'Mean of ' * (len(summary['runs']) > 1)}{subjects}{', SIMULATED data' * summary['simulated']}."
     meaning = "Information is two-way accuracy from that band alone, on held-out training concepts (chance 0.5)."
     return f"{table(rows)}\n\n{about}\n{meaning}\nA weight is not importance: the layer behind it can undo it."
@@ -43,7 +44,7 @@ def export(artifacts: Sequence["Artifact"], out: Path) -> dict[str, Any]:
     from stages.bands.plot import PLOT
     from stages.bands.results import band_rows, mean_bands
 
-    runs = [artifact.info for artifact in artifacts]
+    runs = [artifact.info | {"model": artifact.manifest.label} for artifact in artifacts]
     summary = {"bands": mean_bands(runs), "simulated": any(run["simulated"] for run in runs), "runs": runs}
     write_file(out / "bands.json", as_json(summary).encode())
     write_csv(out / "bands.csv", band_rows(runs))

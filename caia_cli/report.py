@@ -70,6 +70,8 @@ def report(
             page = report_on_models(workspace, choices, models)
             is_paired = any(model.info["protocol"] == "paired" for model in models)  # and so cannot be exported
             then = ["train --protocol zero-shot"] if is_paired else ["export-model", *same_models(run, subject)]
+            if any(model.manifest.settings.get("folds") for model in models):  # nor can a fold
+                then = ["train --preset", models[0].manifest.settings["preset"]]
     summary = written(page, out)
     lacking = [f"{each['title']}: not shown. {each['reason']}" for each in summary["left_out"]]
     typer.echo(as_json(summary) if json else "\n".join([table(summary["facts"]), *lacking]))

@@ -16,14 +16,14 @@ if TYPE_CHECKING:
 
 def bring_up_to_date(plan: "Plan") -> tuple[dict[str, Any], list["Artifact"]]:
     """The scores, and the bands artifacts."""
-    from stages.evaluate.results import Scored
     from stages.pipeline.afterwards import after_training
+    from stages.pipeline.runs import by_result, scored_folds
 
     workspace = plan.workspace
     made = plan.carry_out(plan.everything())
     models = [artifact for artifact in made if artifact.manifest.stage == "model"]
     made += [workspace.ensure(step) for model in models for step in after_training(workspace, model)]
-    scored = [Scored.from_artifact(artifact) for artifact in made if artifact.manifest.stage == "scores"]
+    scored = [scored_folds(workspace, folds) for folds in by_result(workspace, models)]
     built = [
         {"stage": artifact.manifest.stage, "key": artifact.key} for artifact in made if artifact.key in workspace.built
     ]

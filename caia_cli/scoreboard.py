@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from caia_cli.output import table
-from stages.report.wording import Result, chance_rows, conditions, marked, percent, tops, warnings_on
+from stages.report.wording import Result, chance_rows, conditions, marked, percent, score_rows, tops, warnings_on
 
 SHOWN_CONFUSIONS = 10
 
@@ -70,7 +70,7 @@ def _conditions(result: Result) -> str:
 
 def scoreboard(results: Sequence[Result], mean: Result | None, topk: Sequence[int], further: Sequence[str] = ()) -> str:
     """`further` tables go between the scores and the notes on them."""
-    rows = [name | tops(each, topk) | {"run": each.get("run", "")} for name, each in _named(results, mean)]
+    rows = [row for name, each in _named(results, mean) for row in score_rows(name, each, topk)]
     rows += chance_rows(results, topk)
     runs_under: dict[str, list[str]] = {}
     for result in results:

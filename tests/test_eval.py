@@ -1,9 +1,12 @@
 import csv
 import itertools
+import re
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from false_positives import cross_validated
 from helpers import array, edited, first
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +14,11 @@ from hypothesis.extra import numpy as npst
 from scipy import stats
 from signals import WHITENED, noise, save, stretch
 
+from caia_cli.scoreboard import scoreboard
+from stages.evaluate.results import TOPK, Scored, as_row, figures_of, mean_of, summarise
 from stages.model.ranks import Ranks
+from stages.workspace.arrays import write_arrays
+from stages.workspace.store import Workspace
 
 
 def external(project, scores, options=""):
@@ -89,6 +96,89 @@ def test_intervals_and_p_values_equal_scipys(empty, hits):
     interval = stats.binomtest(hits, 40).proportion_ci()
     assert (result["top1_low"], result["top1_high"]) == pytest.approx(interval)
     assert result["top1_p"] == pytest.approx(stats.binomtest(hits, 40, 1 / 40, alternative="greater").pvalue)
+
+
+def ranked(places, candidates):
+    return Ranks(np.asarray(places) - 1, np.ones(len(places), int), candidates)
+
+
+def result_for(subject, ranks):
+    blank = dict.fromkeys(["dataset", "split", "preset", "method", "simulated"]) | {"protocol": "external"}
+    return summarise([Scored(blank | {"run": "a", "subject": subject}, np.empty(0), ranks, [])], TOPK)
+
+
+def assert_agrees(figures):
+    above = figures["verdict"] == "above chance"
+    assert above == figures["above_chance"] == (figures["p"] < 0.05) == (figures["way2_low"] > 0.5)
+    assert above == (figures["mean_rank_high"] < figures["mean_rank_chance"])
+    assert (figures["way2_high"] < 0.5) == (figures["mean_rank_low"] > figures["mean_rank_chance"])
+    assert figures["mean_rank_low"] <= figures["mean_rank"] <= figures["mean_rank_high"]
+    return above
+
+
+def test_the_verdict_p_and_the_intervals_of_2_way_and_mean_rank_agree():
+    random, verdicts = np.random.default_rng(0), []
+    for skill in np.linspace(-0.5, 1, 60):
+        folds = [Ranks.of(random.normal(size=(size, size)) + skill * np.eye(size)) for size in (9, 20, 14)]
+        results = [result_for(subject, ranks) for subject, ranks in enumerate(folds)]
+        verdicts.append([*map(assert_agrees, [results[0], mean_of(results, TOPK), figures_of(folds, TOPK, None, 3)])])
+        assert mean_of(results[:1] * 2, TOPK)["p"] == pytest.approx(results[0]["p"])  # a second seed adds nothing
+    assert np.any(verdicts, axis=0).all() and not np.all(verdicts, axis=0).any()
+
+
+@pytest.mark.parametrize(("hits", "verdict"), [(26, "not above chance"), (27, "above chance")])
+def test_with_two_candidates_the_verdict_is_the_sign_tests(hits, verdict):
+    result, test = result_for("a", ranked([1] * hits + [2] * (40 - hits), 2)), stats.binomtest(hits, 40)
+    assert [result["p"], result["way2_low"], result["way2_high"]] == pytest.approx([test.pvalue, *test.proportion_ci()])
+    assert result["verdict"] == verdict and result["top1_low"] == pytest.approx(result["way2_low"])
+
+
+def test_external_scores_get_a_verdict_whatever_ways_are_asked_for(empty):
+    assert external(empty, np.eye(20), "--ways 5")["verdict"] == "above chance"
+    assert external(empty, 1 - np.eye(20))["p"] == 1
+    assert "not above chance" in empty.ok("eval --scores scores.npy").stdout
+
+
+def test_a_group_is_above_chance_only_by_its_subjects_and_by_its_queries():
+    def group(hits, queries):
+        ranks = [ranked([1] * each + [2] * (queries - each), 2) for each in hits]
+        return mean_of([result_for(*each) for each in enumerate(ranks)], TOPK)["p"]
+
+    assert group([990, 600, 520], 1000) == pytest.approx(stats.ttest_1samp([990, 600, 520], 500).pvalue)
+    assert group([6, 6, 6], 10) == pytest.approx(stats.binomtest(18, 30).pvalue)
+
+
+@pytest.mark.parametrize(("pictures", "folds"), [(40, 2), (60, 5), (150, 10)])
+def test_pooled_folds_of_noise_are_rarely_above_chance_and_a_signal_is(pictures, folds):
+    noise_only = cross_validated(pictures, folds, sets=200)
+    assert np.mean([each["p"] < 0.05 for each in noise_only]) <= 0.05
+    # The interval's width must match how much the score really varies. Taking folds as independent gives 1.3 to 1.4.
+    claimed = np.mean([each["way2_high"] - each["way2_low"] for each in noise_only]) / 3.92
+    assert 0.75 < np.std([each["way2"] for each in noise_only]) / claimed < 1.1
+    planted = [each for each in cross_validated(pictures, folds, sets=20, signal=0.5) if each["way2"] >= 0.75]
+    assert len(planted) >= 5 and all(each["above_chance"] for each in planted)
+
+
+def test_each_part_is_scored_beside_the_whole(trained):
+    (path,) = trained.workspace.glob("artifacts/scores/*")
+    whole, right, wrong = Scored.from_artifact(Workspace(trained.workspace).open(path)), np.eye(6), 1 - np.eye(6)
+
+    def fold(number, weight, network):
+        out = trained.root / f"fold{number}"
+        out.mkdir()
+        write_arrays(out, scores=right, scores_linear=right, scores_network=network, image=whole.candidates)
+        info = {**whole.about, "folds": 2, "fold": number, "parts": {"linear": weight, "network": 1 - weight}}
+        return Scored.from_artifact(SimpleNamespace(path=out, info=info))
+
+    result = summarise([fold(1, 1.0, wrong), fold(2, 0.5, right)], TOPK)
+    mean = mean_of([result, result | {"subject": "sub-04"}], TOPK)
+    for each in (result, mean):
+        found = {name: (part["weight"], part["top1"], part["above_chance"]) for name, part in each["parts"].items()}
+        assert found == {"linear": (0.75, 1, True), "network": (0.25, 0.5, False)}
+        assert as_row(each)["network_top1"] == 0.5
+    assert re.search(
+        r"closed form, weight 0.75 +100.0 .*\n +network, weight 0.25 +50.0", scoreboard([result], mean, [1])
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,10 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from stages.compare.methods import Method, require_comparable
-from stages.evaluate.results import t_interval
+from stages.evaluate.results import dependence_of, t_interval
 
 RESAMPLES = 2**16  # so the test is exact for up to 16 units
 
@@ -34,19 +34,23 @@ def _holm(p_values: np.ndarray) -> np.ndarray:
 def _difference(baseline: Method, method: Method, measure: str) -> dict[str, Any]:
     before, after = baseline.scores(measure), method.scores(measure)
     differences = (after - before).round(14)
-    low, high = t_interval(differences, -1.0, 1.0)
+    mean, p, folds = differences.mean(), _p_value(differences), baseline.runs[0].folds
+    widening = dependence_of(folds, folds) ** 0.5 if folds and baseline.unit != "subject" else 1
+    low, high = t_interval(mean + widening * (differences - mean), -1.0, 1.0)
+    if widening > 1:
+        p = float(2 * special.ndtr(special.ndtri(p / 2) / widening))
     return {
         "method": method.name,
         "baseline": baseline.name,
         "measure": measure,
         "method_mean": float(after.mean()),
         "baseline_mean": float(before.mean()),
-        "difference": float(differences.mean()),
+        "difference": float(mean),
         "low": low,
         "high": high,
         "better": int((differences > 0).sum()),
         "worse": int((differences < 0).sum()),
-        "p": _p_value(differences),
+        "p": p,
     }
 
 

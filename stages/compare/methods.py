@@ -16,6 +16,11 @@ class Method:
     runs: Sequence[Record]
 
     def __post_init__(self) -> None:
+        if partial := next((run for run in self.runs if run.missing_folds), None):
+            raise CaiaError(
+                f"'{self.name}' lacks fold {a_few(map(str, partial.missing_folds))} of {partial.subject}. "
+                "Give the key of every fold."
+            )
         for what in ("protocol", "split", "dataset", "simulated"):
             if len(found := sorted({str(getattr(run, what)) for run in self.runs})) > 1:
                 raise CaiaError(f"The runs of '{self.name}' differ in {what}: {', '.join(found)}. Keep one kind.")
@@ -61,4 +66,5 @@ def require_comparable(one: Method, other: Method) -> None:
         raise CaiaError(f"Only one of {both} has {a_few(unmatched)}. Name the subjects they share with --subject.")
     for subject in one.subjects:
         if len({run.test_pictures for run in [*one.of(subject), *other.of(subject)]}) > 1:
-            raise CaiaError(f"{both} were scored on other test pictures for {subject}. Run both on the same ones.")
+            other_ones = "other test pictures" + " or folds" * bool(first.folds or second.folds)
+            raise CaiaError(f"{both} were scored on {other_ones} for {subject}. Run both on the same ones.")

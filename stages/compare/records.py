@@ -8,7 +8,6 @@ from pydantic import BaseModel
 
 from stages.errors import CaiaError
 from stages.evaluate.results import TOPK, Scored, summarise
-from stages.workspace.artifact import Artifact
 from stages.workspace.checksums import digest_of_value
 from stages.workspace.files import read_json
 from stages.workspace.store import Workspace
@@ -23,6 +22,8 @@ class Record(BaseModel):
     method: str  # the same for runs that differ only in subject and seed
     protocol: str
     simulated: bool
+    folds: int | None = None
+    missing_folds: list[int] = []
     test_pictures: str  # a digest of their content
     hits: dict[str, list[float]]  # each query's credit under 'top1' and 'top5', in the order of that digest
 
@@ -40,15 +41,19 @@ class _Results(BaseModel):
     failed: list[_Failure] = []
 
 
-def result_of(workspace: Workspace, scores: Artifact) -> dict[str, Any]:
-    """All that `caia eval` reports, and the rest of a record."""
-    scored = Scored.from_artifact(scores)
-    model = workspace.manifest(workspace.locate(scores.manifest.inputs["model"], "model"))
+def result_of(workspace: Workspace, scored: Sequence[Scored]) -> dict[str, Any]:
+    """Return all that `caia eval` reports of a model or its folds, and the rest of a record."""
+    model = workspace.manifest(workspace.locate(scored[0].about["run"], "model"))
     content = workspace.manifest(workspace.locate(model.inputs["pictures"], "pictures")).sources
-    pictures = [content[image] for image in scored.candidates]
-    order = sorted(range(len(pictures)), key=pictures.__getitem__)
-    hits = {f"top{k}": scored.ranks.top(k)[order].tolist() for k in TOPK}
-    return summarise(scored, TOPK) | {"test_pictures": digest_of_value(sorted(pictures)), "hits": hits}
+    pictures, hits = [], {f"top{k}": list[float]() for k in TOPK}
+    for each in scored:  # fold by fold, so that other folds of the same pictures have another digest
+        own = [content[image] for image in each.candidates]
+        order = sorted(range(len(own)), key=own.__getitem__)
+        pictures.append(sorted(own))
+        for k in TOPK:
+            hits[f"top{k}"] += each.ranks.top(k)[order].tolist()
+    digest = digest_of_value(pictures if len(scored) > 1 else pictures[0])
+    return summarise(scored, TOPK) | {"test_pictures": digest, "hits": hits}
 
 
 def read_results(paths: Sequence[Path]) -> tuple[dict[str, list[Record]], set[str]]:

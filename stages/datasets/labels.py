@@ -14,7 +14,8 @@ from stages.datasets.trials import Shown, Split
 from stages.errors import CaiaError, a_few
 
 MOST_TEST_CONCEPTS = 200
-ENOUGH_CONCEPTS = 12  # two to test, and the ten that training needs
+FEWEST_TRAINED = 10  # concepts
+ENOUGH_CONCEPTS = FEWEST_TRAINED + 2  # with two to test
 CONCEPT_RULES: dict[str, Callable[[str], str]] = {
     "folder": lambda image: image.rpartition("/")[0].rpartition("/")[2].lower(),
     "name": name_without_number,
@@ -41,15 +42,19 @@ def _spelt(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split())
 
 
+def shuffled(concepts: set[str], seed: int) -> list[str]:
+    """Order concepts by a lot that each draws itself, so subjects who saw much the same hold out much the same."""
+    return sorted(concepts, key=lambda concept: xxhash.xxh3_64_intdigest(concept.encode(), seed))
+
+
 def held_out(concepts: set[str], count: int | None, seed: int) -> set[str]:
-    """Each concept draws its own lot, so subjects who saw much the same concepts hold out much the same."""
     count = count or max(2, min(MOST_TEST_CONCEPTS, len(concepts) // 5))
     if count >= len(concepts):
         raise CaiaError(
             f"Cannot hold out {count} of {len(concepts)} concepts ({a_few(sorted(concepts))}) and train on the rest. "
             "Lower --test-concepts, or count each picture as a concept with --concept-by picture."
         )
-    return set(sorted(concepts, key=lambda concept: xxhash.xxh3_64_intdigest(concept.encode(), seed))[:count])
+    return set(shuffled(concepts, seed)[:count])
 
 
 class NamedPictures:

@@ -97,7 +97,7 @@ class SourceSettings(Settings):
         ge=2,
         description="bids, custom: concepts to hold out if no split is given. By default a fifth, up to 200.",
     )
-    split_seed: int = Field(0, ge=0, lt=2**32, description="bids, custom: seed of that draw.")
+    split_seed: int = Field(0, ge=0, lt=2**32, description="bids, custom: seed of that draw, and of folds.")
     array_rate: PositiveFloat | None = Field(None, description="custom: the rate of a NumPy array, in Hz.")
     array_start: float | None = Field(None, description="custom: the time of its first sample, in seconds from onset.")
     array_channels: ChannelNames = Field((), description="custom: the names of its channels, in order.")

@@ -11,6 +11,7 @@ from stages.errors import CaiaError
 
 Split = Literal["train", "test"]
 SPLITS: tuple[Split, Split] = ("train", "test")
+PER_TRIAL = ("places", "images", "concepts")  # the fields of Trials that have a value for each
 
 QUOTA_SEED = 20200220  # the seed of THINGS-EEG2's authors, so that the same extra trials are dropped
 
@@ -92,7 +93,7 @@ class Trials:
     left_out: Mapping[str, int] = field(default_factory=dict)  # how many more there were, by reason
 
     def without(self, dropped: np.ndarray, reason: str) -> "Trials":
-        kept = {name: getattr(self, name)[~dropped] for name in ("places", "images", "concepts")}
+        kept = {name: getattr(self, name)[~dropped] for name in PER_TRIAL}
         return replace(
             self, **kept, left_out={**self.left_out, reason: self.left_out.get(reason, 0) + int(dropped.sum())}
         )

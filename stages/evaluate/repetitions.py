@@ -1,6 +1,7 @@
 """Accuracy against the number of test repetitions averaged."""
 
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ def counts_for(epochs: Artifact, wanted: Sequence[int] | None) -> list[int]:
     most = int(read_array(epochs.path, "test_repetitions").max())
     if wanted and max(wanted) > most:
         raise CaiaError(
-            f"No test picture of {epochs.info['subject']} has {max(wanted)} repetitions; the most is {most}. "
+            f"No test picture of {epochs.manifest.label} has {max(wanted)} repetitions; the most is {most}. "
             "Lower --repetitions."
         )
     return sorted({*wanted, most}) if wanted else doubling_to(most)
@@ -34,11 +35,21 @@ def group_means(trials: Sequence[np.ndarray], count: int, group: int) -> np.ndar
     )
 
 
-def curve(artifact: Artifact, topk: Sequence[int], ways: Sequence[int] | None) -> list[dict[str, Any]]:
+def curve(
+    artifacts: Sequence[Artifact], topk: Sequence[int], ways: Sequence[int] | None, folds: int | None
+) -> list[dict[str, Any]]:
+    """Score one model, or its folds together, at each count. A fold with fewer repetitions gives all that it has."""
+    stored = [{point["repetitions"]: point for point in artifact.info["points"]} for artifact in artifacts]
     points = []
-    for point in artifact.info["points"]:
-        better, tied = read_array(artifact.path, f"ranks_{point['repetitions']}")
-        points.append(point | figures_of(Ranks(better, tied, better.shape[1]), topk, ways))
+    for count in sorted({count for each in stored for count in each}):
+        own = [each[min(count, max(each))] for each in stored if min(count, max(each)) in each]
+        if len(own) < len(stored):
+            continue
+        arrays = (read_array(each.path, f"ranks_{at['repetitions']}") for each, at in zip(artifacts, own, strict=True))
+        ranks = [Ranks(better, tied, better.shape[1]) for better, tied in arrays]
+        averaged = fmean([point["averaged"] for point in own], [each.candidates for each in ranks])
+        about = {"repetitions": count, "averaged": averaged, "groups": min(point["groups"] for point in own)}
+        points.append(about | figures_of(ranks, topk, ways, folds))
     return points
 
 
@@ -47,7 +58,7 @@ def mean_curve(results: Sequence[Mapping[str, Any]], topk: Sequence[int]) -> lis
     at_count: dict[int, list[dict[str, Any]]] = {}
     for result in results:
         for point in result["by_repetitions"]:
-            at_count.setdefault(point["repetitions"], []).append({**result, **point})
+            at_count.setdefault(point["repetitions"], []).append({**result, **point, "parts": {}})
     return [
         {"repetitions": count} | (mean_of(points, topk) or {})
         for count, points in at_count.items()

@@ -57,6 +57,7 @@ class Audit:
             "dataset": inputs["test"].info["dataset"],
             **{name: model.info[name] for name in ("subject", "split", "protocol", "simulated", "trained_on")},
             **{name: settings[name] for name in ("preset", "seed")},
+            **{name: inputs["test"].manifest.settings.get(name) for name in ("folds", "fold")},
             "checks": [_outcome(name, check) for name, check in checks.items()],
             "whitener_saw_test": any(info["whitener_saw_test"] for info in recordings),
             "cautions": list(dict.fromkeys(caution for info in recordings for caution in info["cautions"])),

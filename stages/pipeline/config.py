@@ -66,6 +66,8 @@ def read_sections(written: Mapping[str, Any], folder: Path, where: str) -> dict[
             known = ", ".join(f"[{section}]" for section in SECTIONS)
             raise CaiaError(f"{where}Unknown section '{name}'.{suggest(name, SECTIONS)} Put settings under {known}.")
         values = {key.replace("-", "_"): value for key, value in values.items()}
+        if name == "preprocess" and values.keys() & {"folds", "fold"}:  # the plan sets them, for each fold's epochs
+            raise CaiaError(f"{where}[preprocess] takes no folds. Set train.folds, which runs every fold.")
         sections[name] = with_paths(values, lambda given: followed(folder / given))
     return sections
 

@@ -46,7 +46,7 @@ def picture_files_of(
     workspace: Workspace, choices: Choices, model_inputs: Mapping[str, Artifact], digests: Sequence[str]
 ) -> dict[str, str]:
     """The path of each of these pictures of a model, by the digest of its content."""
-    subjects = sorted({each.manifest.label for each in model_inputs.values() if each.manifest.stage == "epochs"})
+    subjects = sorted({each.info["subject"] for each in model_inputs.values() if each.manifest.stage == "epochs"})
     for settings in _places(choices, model_inputs["test"]):
         with suppress(AbsentError, FileNotFoundError):
             paths = Sources(workspace, choices, settings).picture_files(subjects)

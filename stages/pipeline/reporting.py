@@ -5,13 +5,13 @@ from functools import cache
 from typing import Any
 
 from stages.errors import CaiaError, a_few, suggest
-from stages.evaluate.results import Scored
+from stages.evaluate.results import TOPK, Scored, summarise
 from stages.evaluate.scorer import is_costly
 from stages.features.artifact import stored_pictures
-from stages.pipeline.afterwards import bands_step, inputs_of, model_step, scores_step, thumbnails_step
+from stages.pipeline.afterwards import bands_step, inputs_of, model_step, thumbnails_step
 from stages.pipeline.auditing import Audit
 from stages.pipeline.choices import Choices
-from stages.pipeline.runs import find_models
+from stages.pipeline.runs import by_result, find_models, scored_folds
 from stages.report.blocks import Page
 from stages.report.compose import run_page, sweep_page
 from stages.report.runs import Run, name_runs
@@ -31,8 +31,10 @@ def _saliency(workspace: Workspace, inputs: Mapping[str, Artifact]) -> Artifact:
     return workspace.get(key, "saliency")
 
 
-def _run(workspace: Workspace, choices: Choices, model: Artifact, models: int) -> Run:
-    inputs, scored = inputs_of(workspace, model), Scored.from_artifact(workspace.ensure(scores_step(workspace, model)))
+def _run(
+    workspace: Workspace, choices: Choices, model: Artifact, scored: Scored, result: Mapping[str, Any], models: int
+) -> Run:
+    inputs = inputs_of(workspace, model)
     recipe = stored_pictures(inputs).info["recipe"]
 
     def removal() -> Step:
@@ -53,13 +55,17 @@ def _run(workspace: Workspace, choices: Choices, model: Artifact, models: int) -
         "internals": lambda: model_step(workspace, model, "internals", 1, "report.internals:build_internals"),
     }
     audit = Audit(workspace, choices, model, models).kept().info
-    return Run(model, inputs, scored, audit, cache(lambda stage: workspace.ensure(steps[stage]())))
+    return Run(model, inputs, scored, result, audit, cache(lambda stage: workspace.ensure(steps[stage]())))
 
 
 def _runs(workspace: Workspace, choices: Choices, models: Sequence[Artifact]) -> list[Run]:
     if len(models) > MOST_MODELS:
         raise CaiaError(f"A report holds {MOST_MODELS} models, not {len(models)}. Choose some with --subject or --run.")
-    runs = [_run(workspace, choices, model, len(models)) for model in models]
+    runs = []
+    for folds in by_result(workspace, models):
+        scored = scored_folds(workspace, folds)
+        result = summarise(scored, TOPK)
+        runs += [_run(workspace, choices, *each, result, len(models)) for each in zip(folds, scored, strict=True)]
     name_runs(runs)
     return runs
 
@@ -82,6 +88,10 @@ def _detailed(sweep: Mapping[str, Any], rows: Sequence[str], subjects: Sequence[
     return [result for result in results if result["row"] in chosen and result["seed"] == first_seed[result["row"]]]
 
 
+def _keys(results: Sequence[Mapping[str, Any]]) -> list[str]:
+    return [key for result in results for key in result["runs"] or [result["run"]]]
+
+
 def report_on_sweep(
     workspace: Workspace,
     choices: Choices,
@@ -93,20 +103,20 @@ def report_on_sweep(
     """Auditing and probing every run would take as long as the sweep, so only some are shown in detail."""
     if keys:
         models = find_models(workspace, choices, keys, subjects)
-        if others := {model.key for model in models} - {result["run"] for result in sweep["results"]}:
+        if others := {model.key for model in models} - set(_keys(sweep["results"])):
             raise CaiaError(f"Run {min(others)} is not part of this sweep. Leave out --sweep to report on it.")
         return sweep_page(
             sweep, _runs(workspace, choices, models), "From here on, the page shows the runs named by --run."
         )
     results, present = _detailed(sweep, rows, subjects), {path.name for path in workspace.folders("model")}
-    if not results or not present.issuperset(result["run"] for result in results):
+    if not results or not present.issuperset(_keys(results)):
         absent = "They need the sweep's models, which this workspace lacks. Give the sweep's own with --workspace."
         return sweep_page(sweep, [], absent if results else "No run of this sweep has finished.")
     names = " and ".join(f"'{row}'" for row in dict.fromkeys(result["row"] for result in results))
     choice = f"From here on, the page shows {names} with the first seed. Only these runs were audited."
-    runs = _runs(workspace, choices, find_models(workspace, choices, [result["run"] for result in results], []))
+    runs = _runs(workspace, choices, find_models(workspace, choices, _keys(results), []))
     if len(rows) > 1:
         row_of = {result["run"]: result["row"] for result in results}
         for run in runs:
-            run.name = f"{marked(run.result['subject'], run.result)}, {row_of[run.model.key]}"
+            run.result_name = f"{marked(run.result['subject'], run.result)}, {row_of[run.result['run']]}"
     return sweep_page(sweep, runs, choice)

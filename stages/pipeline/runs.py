@@ -3,16 +3,22 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from stages.datasets.trials import AbsentError
 from stages.errors import CaiaError
+from stages.pipeline.afterwards import scores_step
 from stages.pipeline.choices import Choices
 from stages.pipeline.plan import Plan
 from stages.pipeline.sources import Sources
 from stages.preprocess.settings import PreprocessSettings
 from stages.workspace.artifact import Artifact, Manifest
+from stages.workspace.checksums import digest_of_value
 from stages.workspace.store import Workspace
 from stages.workspace.survey import changed_sources
+
+if TYPE_CHECKING:
+    from stages.evaluate.results import Scored
 
 log = logging.getLogger("caia")
 
@@ -29,7 +35,7 @@ def find_models(workspace: Workspace, choices: Choices, keys: Sequence[str], sub
         )
     found = (workspace.get(key, "model") for key in keys or choices.record.models)
     models = list({model.key: model for model in found}.values())
-    trained = [model.info["subject"] for model in models]
+    trained = list(dict.fromkeys(model.info["subject"] for model in models))
     for subject in subjects:
         if subject not in trained:
             raise CaiaError(
@@ -43,6 +49,34 @@ def find_models(workspace: Workspace, choices: Choices, keys: Sequence[str], sub
     return models
 
 
+def by_result(workspace: Workspace, models: Sequence[Artifact]) -> list[list[Artifact]]:
+    """Group the folds of each cross-validation, in their order. Any other model is a group by itself.
+
+    Folds belong together only if their settings, recordings and pictures are the same.
+    """
+
+    def without_fold(manifest: Manifest) -> object:
+        if manifest.stage != "epochs":
+            return manifest.key
+        return [manifest.info["subject"], manifest.settings | {"fold": None}, manifest.sources]
+
+    groups: dict[str, dict[int, Artifact]] = {}
+    for model in models:
+        keys = {name: key for name, key in model.manifest.inputs.items() if name != "shared"}
+        inputs = {name: workspace.manifest(workspace.locate(key)) for name, key in keys.items()}
+        origin = [model.manifest.settings, {name: without_fold(manifest) for name, manifest in inputs.items()}]
+        fold = inputs["test"].settings.get("fold", 0)
+        groups.setdefault(digest_of_value(origin) if fold else model.key, {})[fold] = model
+    return [[group[fold] for fold in sorted(group)] for group in groups.values()]
+
+
+def scored_folds(workspace: Workspace, models: Sequence[Artifact]) -> list["Scored"]:
+    """Score the models of one result, or read their stored scores."""
+    from stages.evaluate.results import Scored  # SciPy is slow to import
+
+    return [Scored.from_artifact(workspace.ensure(scores_step(workspace, model))) for model in models]
+
+
 def _changes(manifest: Manifest, places: Sequence[Sources], subjects: Sequence[str]) -> list[str]:
     """How an artifact's source files differ in the first place that has them."""
     for sources in places:
@@ -52,8 +86,8 @@ def _changes(manifest: Manifest, places: Sequence[Sources], subjects: Sequence[s
                 now = sources.pictures(sorted(known.intersection(subjects)))
                 # The artifact may also hold other subjects' pictures.
                 return changed_sources(manifest.sources, {**manifest.sources, **now} if known else now)
-            if manifest.stage == "epochs" and manifest.label in sources.dataset.subjects:
-                return changed_sources(manifest.sources, sources.behind_epochs(manifest.label))
+            if manifest.stage == "epochs" and manifest.info["subject"] in sources.dataset.subjects:
+                return changed_sources(manifest.sources, sources.behind_epochs(manifest.info["subject"]))
     return []
 
 
@@ -67,7 +101,7 @@ def _refuse_stale(workspace: Workspace, choices: Choices, models: Sequence[Artif
     places = [Sources(workspace, choices, each) for each in [then, *[moved] * (now.dataset == then.dataset)]]
     inputs = {key: model for model in models for key in model.manifest.inputs.values()}
     manifests = {key: workspace.manifest(workspace.locate(key)) for key in inputs}
-    subjects = [manifest.label for manifest in manifests.values() if manifest.stage == "epochs"]
+    subjects = [manifest.info["subject"] for manifest in manifests.values() if manifest.stage == "epochs"]
     for key, model in inputs.items():
         if changes := _changes(manifests[key], places, subjects):
             raise CaiaError(
@@ -78,5 +112,6 @@ def _refuse_stale(workspace: Workspace, choices: Choices, models: Sequence[Artif
 
 def _note_other_settings(workspace: Workspace, choices: Choices, model: Artifact) -> None:
     with suppress(CaiaError):
-        if Plan(workspace, choices).for_training().model(model.info["subject"]).key != model.key:
+        planned = Plan(workspace, choices).for_training().models_of(model.info["subject"])
+        if model.key not in [step.key for step in planned]:
             log.warning("the choices have changed since training; this uses the earlier ones. 'caia run' retrains")

@@ -56,6 +56,11 @@ def export_model(workspace: Workspace, choices: Choices, model: Artifact, day: i
             f"The model of {model.info['subject']} is paired: it needs a recording for each candidate, which a new "
             "gallery lacks. Train one without --protocol paired."
         )
+    if model.manifest.settings.get("folds"):
+        raise CaiaError(
+            f"The model of {model.manifest.label} is one fold of a cross-validation, which only measures accuracy. "
+            "Run 'caia train' with the same options but without --folds, and export that model."
+        )
     require_room(folder)
     portable = read_model(workspace.ensure(_portable_step(workspace, choices, model, day)).path)
     networks = {stage: _network(workspace, choices, portable.card, stage) for stage in portable.card.pictures.networks}

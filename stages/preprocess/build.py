@@ -51,6 +51,8 @@ def build_epochs(
     checks = quality.summary(files, averaged, inputs, times) | {"bad_channels": bad}
     write_json(job.out / QUALITY, checks)
     released = first.whitened_by if isinstance(first, Cut) else None
+    if released and settings.fold:  # a fold's test trials include some of the release's training trials
+        released = "training and test"
     ours = f"training trials, {len(inputs)} channels" if averaged.whiteners else "none"
     return {
         "dataset": settings.dataset,

@@ -29,6 +29,10 @@ UNTIMED = (
     "The epochs do not say when they were recorded, so training trials that overlap a test trial could not be "
     "dropped. An onset column in the table allows that."
 )
+RELEASED_UNTIMED = (
+    "The folds mix trials that were recorded side by side, and this release does not say which of them overlap. "
+    "The raw release allows dropping those."
+)
 NO_BASELINE = "The epochs hold nothing from before the picture, so no baseline was subtracted, as with --no-baseline."
 FILTERED = (
     "The filter spreads some of the test trials' signal into training trials recorded near them, and so into the "
@@ -143,6 +147,6 @@ def cautions(files: Sequence[Trials], kept: Sequence[Trials], span: Span, settin
     for trials in files:
         recording = trials.recording
         mixed = trials.split == "train" and len(trials.places) and recording.path in tested and recording.has_time
-        if mixed and isinstance(recording, Cut) and recording.onsets is None and not recording.published:
-            found.append(UNTIMED)
+        if mixed and isinstance(recording, Cut) and onsets(trials) is None:
+            found += [RELEASED_UNTIMED] * bool(settings.fold) if recording.published else [UNTIMED]
     return list(dict.fromkeys(found + [BLOCKED] * _in_blocks(files))) + _cleaning_cautions(kept, span, settings)

@@ -13,6 +13,7 @@ from stages.datasets.trials import SPLITS, Cut, Recording, Source, Split, Trials
 from stages.errors import CaiaError
 from stages.preprocess.cleaning import cleaner
 from stages.preprocess.cutting import Cutter, cutter_for
+from stages.preprocess.folds import split_for_fold
 from stages.preprocess.screening import reject, require_trials, screened
 from stages.preprocess.selection import pick_channels, rows_of, shared_channels
 from stages.preprocess.settings import PreprocessSettings
@@ -47,6 +48,8 @@ def scratch_in(folder: Path) -> Iterator[Path]:
 class Reading:
     def __init__(self, source: Source, subject: str, settings: PreprocessSettings) -> None:
         self.shown = source.trials(subject)
+        if settings.folds and settings.fold:
+            self.shown = split_for_fold(self.shown, subject, settings.folds, settings.fold, settings.split_seed)
         self.recordings = recordings = [trials.recording for trials in self.shown]
         self.channels = pick_channels(settings.channels, recordings)
         self._whitening = _whitening(recordings[0], settings)

@@ -29,7 +29,7 @@ Loss = dict[str, Any]
 def _losses(runs: Sequence[Run]) -> list[Loss]:
     """The mean over subjects. The interval is across them, or for one subject across the queries."""
     parts: dict[tuple[str, str], Loss] = {}
-    lost: dict[tuple[str, str], dict[str, list[np.ndarray]]] = {}
+    lost: dict[tuple[str, str], dict[str, dict[int | None, list[np.ndarray]]]] = {}
     for run in runs:
         artifact = run.artifact("removal")
         ranks = Ranks(read_array(artifact.path, "better"), read_array(artifact.path, "tied"), len(run.digests))
@@ -37,10 +37,11 @@ def _losses(runs: Sequence[Run]) -> list[Loss]:
         for part, remaining in zip(artifact.info["parts"][1:], scores[1:], strict=True):
             key = part["kind"], plain(part["name"])
             parts.setdefault(key, part)
-            lost.setdefault(key, {}).setdefault(run.result["subject"], []).append(scores[0] - remaining)
+            by_fold = lost.setdefault(key, {}).setdefault(run.result["subject"], {})
+            by_fold.setdefault(run.fold, []).append(scores[0] - remaining)
     rows = []
     for key, part in parts.items():
-        subjects = [np.mean(seeds, axis=0) for seeds in lost[key].values()]
+        subjects = [np.hstack([np.mean(seeds, axis=0) for seeds in folds.values()]) for folds in lost[key].values()]
         values = subjects[0] if len(subjects) == 1 else np.stack([each.mean(1) for each in subjects], axis=1)
         means = {f"{measure}_lost": mean for measure, mean in zip(MEASURES, values.mean(1).tolist(), strict=True)}
         low, high = t_interval(values[0], -1, 1)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stages.evaluate.results import ALIKE, TOPK, Scored, summarise
+from stages.evaluate.results import Scored, kind_of
 from stages.preprocess.artifact import read_labels
 from stages.report.wording import kinds_of_data, marked
 from stages.workspace.arrays import open_array, read_rows, row_numbers
@@ -21,14 +21,19 @@ class Run:
     model: Artifact
     inputs: Mapping[str, Artifact]
     scored: Scored
+    result: Mapping[str, Any]  # the folds of a cross-validation share theirs
     audit: Mapping[str, Any]
     # The 'thumbnails', 'saliency', 'bands', 'removal' or 'internals' artifact. A CaiaError says why there is none.
     artifact: Callable[[str], Artifact]
-    name: str = ""
+    result_name: str = ""
 
-    @cached_property
-    def result(self) -> dict[str, Any]:
-        return summarise(self.scored, TOPK)
+    @property
+    def fold(self) -> int | None:
+        return self.scored.about.get("fold")
+
+    @property
+    def name(self) -> str:
+        return self.result_name + f", fold {self.fold}" * bool(self.fold)
 
     @cached_property
     def concepts(self) -> list[str]:
@@ -58,16 +63,21 @@ def name_runs(runs: Sequence[Run]) -> None:
         ", ".join([marked(run.result["subject"], run.result), *(parts[p].format(run.result[p]) for p in differing)])
         for run in runs
     ]
-    uses = Counter(names)
+    uses = Counter(name for name, _ in {(name, run.result["run"]) for name, run in zip(names, runs, strict=True)})
     for run, name in zip(runs, names, strict=True):
-        run.name = name if uses[name] == 1 else f"{name}, {run.model.key[:6]}"
+        run.result_name = name if uses[name] == 1 else f"{name}, {run.result['run'][:6]}"
+
+
+def one_for_each_result(runs: Sequence[Run]) -> list[Run]:
+    """Leave out all but the first fold of each cross-validation."""
+    return [run for run in runs if run.model.key == run.result["run"]]
 
 
 def by_method(runs: Sequence[Run]) -> list[list[Run]]:
     """The groups within which a mean makes sense."""
-    groups: dict[tuple[Any, ...], list[Run]] = {}
+    groups: dict[str, list[Run]] = {}
     for run in runs:
-        groups.setdefault(tuple(run.result[name] for name in ALIKE), []).append(run)
+        groups.setdefault(kind_of(run.result), []).append(run)
     return list(groups.values())
 
 

@@ -8,16 +8,28 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
 from stages.audit.verdict import FAILED, NOT_RUN, PASSED
-from stages.evaluate.results import TOPK, mean_of
+from stages.evaluate.results import TOPK, as_row, mean_of
 from stages.report.blocks import Block, Fact, Figure, Table, Text, Tone
 from stages.report.drawing import BLUE, ORANGE, draw, short
-from stages.report.runs import Run, by_method, origin
-from stages.report.wording import PAIRED, Result, chance_rows, conditions, kinds_of_data, marked, tops, warnings_on
+from stages.report.runs import Run, by_method, one_for_each_result, origin
+from stages.report.wording import (
+    PAIRED,
+    PARTS,
+    Result,
+    candidates,
+    chance_rows,
+    conditions,
+    kinds_of_data,
+    marked,
+    p_value,
+    score_rows,
+    warnings_on,
+)
 
 SIMULATED = "These data are SIMULATED. Their scores say nothing about accuracy on real brains."
 
 
-def _verdict(runs: Sequence[Run]) -> Fact:
+def _audited(runs: Sequence[Run]) -> Fact:
     states = Counter(check["state"] for run in runs for check in run.audit["checks"])
     counts = ", ".join(f"{states[state]} {state}" for state in (PASSED, FAILED, NOT_RUN) if states[state])
     if states[FAILED]:
@@ -30,21 +42,35 @@ def _verdict(runs: Sequence[Run]) -> Fact:
 def _headline(mean: Result, k: int) -> Fact:
     value, low, high, chance = (100 * mean[f"top{k}{end}"] for end in ("", "_low", "_high", "_chance"))
     label = f"Top-{k}" + (f", mean of {mean['n_subjects']} subjects" if mean["n_subjects"] > 1 else "")
-    return Fact(label, f"{value:.1f}%", f"95% interval {low:.1f} to {high:.1f}; chance {chance:.1f}")
+    parts = "".join(f"; {PARTS[name]} {100 * part[f'top{k}']:.1f}" for name, part in mean.get("parts", {}).items())
+    return Fact(label, f"{value:.1f}%", f"95% interval {low:.1f} to {high:.1f}; chance {chance:.1f}{parts}")
+
+
+def _verdict(results: Sequence[Result], mean: Result | None) -> Fact:
+    if not mean:
+        above = sum(result["above_chance"] for result in results)
+        return Fact("Verdict", f"{above} of {len(results)} above chance", "these results have no mean")
+    p = p_value(mean["p"])
+    detail = f"2-way {mean['way2']:.1%}, chance 50%; p {'= ' * p[0].isdigit()}{p}"
+    tone: Tone = "good" if mean["above_chance"] and mean["protocol"] != "paired" else "warning"
+    return Fact("Verdict", marked(mean["verdict"], mean), detail, tone)
 
 
 def facts(runs: Sequence[Run]) -> list[Fact]:
     def distinct(name: str) -> str:
         return ", ".join(dict.fromkeys(str(run.result[name]) for run in runs))
 
-    results = [run.result for run in runs]
+    results = [run.result for run in one_for_each_result(runs)]
+    ways = ", ".join(dict.fromkeys(map(candidates, results)))
+    folds = "".join(dict.fromkeys(f"; {result['folds']} folds" for result in results if result["folds"]))
     mean, simulated = mean_of(results, TOPK), {result["simulated"] for result in results}
     leaks: Tone = "bad" if "paired" in distinct("protocol") else "plain"
     data = " and ".join("SIMULATED" if kind else "real" for kind in sorted(simulated))
     return [
+        _verdict(results, mean),
         *(_headline(mean, k) for k in TOPK if mean),
-        Fact("Protocol", distinct("protocol"), f"{distinct('split')}; {distinct('n_candidates')}-way", leaks),
-        _verdict(runs),
+        Fact("Protocol", distinct("protocol"), f"{distinct('split')}; {ways}-way{folds}", leaks),
+        _audited(runs),
         Fact(
             "Data",
             data,
@@ -62,22 +88,22 @@ def warning_texts(results: Sequence[Result]) -> list[Text]:
 
 def _named(runs: Sequence[Run]) -> list[tuple[str, Result]]:
     """Each method's runs, and then their mean."""
-    groups, named = by_method(runs), list[tuple[str, Result]]()
+    groups, named = by_method(one_for_each_result(runs)), list[tuple[str, Result]]()
     for alike in groups:
-        named += [(run.name, run.result) for run in alike]
+        named += [(run.result_name, run.result) for run in alike]
         if len(alike) > 1 and (mean := mean_of([run.result for run in alike], TOPK)):
             named.append((marked("mean" + f" of the {len(alike)} above" * (len(groups) > 1), mean), mean))
     return named
 
 
 def _table(runs: Sequence[Run]) -> Table:
-    rows = [{"subject": name} | tops(each, TOPK) | {"run": each.get("run", "")} for name, each in _named(runs)]
+    rows = [row for name, each in _named(runs) for row in score_rows({"subject": name}, each, TOPK)]
     under: dict[str, list[str]] = {}
-    for run in runs:
-        under.setdefault(" ".join(conditions(run.result)), []).append(run.name)
+    for run in one_for_each_result(runs):
+        under.setdefault(" ".join(conditions(run.result)), []).append(run.result_name)
     notes = [text if len(under) == 1 else f"For {'; '.join(names)}: {text}" for text, names in under.items()]
     notes += [PAIRED] * any(run.result["protocol"] == "paired" for run in runs)
-    numbers = [{"name": name} | {key: each[key] for key in each if key != "ranks"} for name, each in _named(runs)]
+    numbers = [{"name": name} | as_row(each) for name, each in _named(runs)]
     caption = " ".join([*notes, "MRR is the mean reciprocal rank of the right picture."])
     return Table(
         "scores", "Scores by subject", rows + chance_rows([run.result for run in runs], TOPK), caption, numbers
@@ -133,4 +159,9 @@ def _audit(runs: Sequence[Run]) -> list[Block]:
 
 def score_blocks(runs: Sequence[Run]) -> list[Block]:
     # The audit also knows the cautions of the other subjects that a model learned from.
-    return [*warning_texts([run.audit for run in runs]), _table(runs), _figure(runs), *_audit(runs)]
+    return [
+        *warning_texts([each for run in runs for each in (run.result, run.audit)]),
+        _table(runs),
+        _figure(runs),
+        *_audit(runs),
+    ]

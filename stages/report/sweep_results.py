@@ -9,6 +9,7 @@ from stages.errors import CaiaError
 from stages.workspace.files import read_json
 
 Share = Annotated[float, Field(ge=0, le=1)]
+Key = Annotated[str, Field(pattern="^[0-9a-f]+$")]
 
 
 class _Stored(BaseModel):
@@ -38,7 +39,9 @@ class _Row(_Stored):
 
 class _Result(_Stored):
     row: str
-    run: str = Field(pattern="^[0-9a-f]+$")
+    run: Key
+    runs: list[Key] = []  # this and the verdict are not in the files of the first release
+    verdict: str = ""
     subject: str
     seed: int
     protocol: str

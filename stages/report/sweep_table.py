@@ -30,7 +30,7 @@ def _line(row: Summary, subjects: list[str]) -> dict[str, str]:
     return {
         "method": row["name"] + " (published)" * row["published"],
         "protocol": row["protocol"].replace("paired", "PAIRED"),
-        "split": row["split"],
+        "split": row["split"] + (f", {row['folds']} folds" if row.get("folds") else ""),
         "data": f"{data}, {ways}-way" if ways else data or "-",
         **{subject: cell(row["subjects"][subject]) if subject in row["subjects"] else "-" for subject in subjects},
         "mean": cell(row["mean"]),
@@ -73,7 +73,7 @@ def as_records(summary: Summary) -> list[dict[str, object]]:
             for column in [*_subjects(summary), "mean"]
             for figure in figures
         }
-        | {"source": row.get("source"), "failed": row["failures"]}
+        | {"folds": row.get("folds"), "source": row.get("source"), "failed": row["failures"]}
         | {"overrides": None if row["published"] else summary["overrides"]}
         for row in summary["rows"]
     ]

@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure as Canvas
 
-from stages.evaluate.results import TOPK
+from stages.evaluate.results import TOPK, as_row
 from stages.report.blocks import Fact, Figure, Section, Table
 from stages.report.drawing import BLUE, GREY, ORANGE, draw
 from stages.report.scores import label_rows, warning_texts
@@ -77,10 +77,10 @@ def _runs(sweep: Summary) -> Table:
         | {name: each[name] for name in ("subject", "seed", "protocol")}
         | {"data": "SIMULATED" if each["simulated"] else "real", "candidates": each["n_candidates"]}
         | tops(each, TOPK)
-        | {"run": each["run"]}
+        | {"verdict": each["verdict"], "run": " ".join(each["runs"]) or each["run"]}
         for each in results[:MOST_LISTED]
     ]
-    numbers = [{name: each[name] for name in each if name not in ("ranks", "hits")} for each in results]
+    numbers = [as_row(each) for each in results]
     caption = f"The CSV has all {len(results):,}. " * (len(results) > len(rows))
     return Table(
         "sweep-runs", "Every run", rows, f"{caption}'caia report --run KEY' reports on any of them.", numbers, True

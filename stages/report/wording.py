@@ -8,6 +8,8 @@ PAIRED = (
     "This is no zero-shot score, and cannot be compared with one."
 )
 
+PARTS = {"linear": "closed form", "network": "network"}
+
 Result = Mapping[str, Any]
 
 
@@ -23,7 +25,18 @@ def reliability(curve: Result) -> str:
 
 
 def marked(name: str, result: Result) -> str:
-    return name + (f" ({result['protocol']})" if result["protocol"] in ("paired", "calibrated") else "")
+    name += f" ({result['protocol']})" if result["protocol"] in ("paired", "calibrated") else ""
+    missing = result.get("missing_folds")
+    return name + (f" (only {result['folds'] - len(missing)} of {result['folds']} folds)" if missing else "")
+
+
+def candidates(result: Result) -> str:
+    sizes = result.get("fold_candidates") or [result["n_candidates"]]
+    return " to ".join(map(str, sorted({min(sizes), max(sizes)})))
+
+
+def p_value(p: float) -> str:
+    return f"{p:.2g}" if p >= 0.1 else f"{p:.4f}" if p >= 0.0001 else "< 0.0001"
 
 
 def kinds_of_data(results: Iterable[Result]) -> list[str]:
@@ -39,19 +52,41 @@ def tops(figures: Result, topk: Sequence[int]) -> dict[str, str]:
     return cells | {"mean rank": f"{figures['mean_rank']:.1f}", "MRR": f"{figures['mrr']:.3f}"}
 
 
+def score_rows(label: Mapping[str, str], result: Result, topk: Sequence[int]) -> list[dict[str, str]]:
+    """Return a result's row with its verdict, and under it a row for each part. `label` holds its first cells."""
+
+    def cells(figures: Result) -> dict[str, str]:
+        verdict = {"p (2-way)": p_value(figures["p"]), "verdict": figures["verdict"]}
+        return tops(figures, topk) | {"2-way %": f"{100 * figures['way2']:5.1f}"} | verdict
+
+    others = len(result.get("runs", ())) - 1
+    return [
+        {**label, **cells(result), "run": result.get("run", "") + f" +{others}" * (others > 0)},
+        *(
+            {"subject": f"  {PARTS[name]}, weight {part['weight']:.2f}"} | cells(part)
+            for name, part in result.get("parts", {}).items()
+        ),
+    ]
+
+
 def chance_rows(results: Sequence[Result], topk: Sequence[int]) -> list[dict[str, str]]:
-    """One for each number of candidates, in the columns of `tops`."""
+    """One for each number of candidates, in the columns of `score_rows`."""
     return [
         {"subject": "chance"}
         | {f"top-{k} % (95% interval)": f"{100 * result[f'top{k}_chance']:5.1f}" for k in topk}
         | {"mean rank": f"{result['mean_rank_chance']:.1f}", "MRR": f"{result['mrr_chance']:.3f}"}
-        | {"run": f"{candidates}-way"}
-        for candidates, result in {result["n_candidates"]: result for result in results}.items()
+        | {"2-way %": " 50.0", "run": f"{candidates(result)}-way"}
+        for result in {result["chance"]: result for result in results}.values()
     ]
 
 
 def warnings_on(result: Result) -> list[str]:
     lines = [PAIRED] if result["protocol"] == "paired" else []
+    if missing := result.get("missing_folds"):
+        lines.append(
+            f"INCOMPLETE: this cross-validation lacks fold {', '.join(map(str, missing))} of {result['folds']}, so "
+            "this is not its score. Leave out --run, or name every fold."
+        )
     if result["whitener_saw_test"]:
         lines.append("These files were whitened with test trials included. The raw release avoids that.")
     return [*lines, *(f"Caution: {caution}" for caution in result["cautions"])]
@@ -60,10 +95,15 @@ def warnings_on(result: Result) -> list[str]:
 def conditions(result: Result) -> list[str]:
     data = "SIMULATED data" if result["simulated"] else f"{result['dataset']} ({result['release']})"
     lines = [
-        f"Protocol: {result['protocol']}, {result['split']}, {result['n_candidates']} candidates, {data}.",
+        f"Protocol: {result['protocol']}, {result['split']}, {candidates(result)} candidates, {data}.",
         f"Signal: {window(result['window'])}, {len(result['channels'])} channels, "
         f"{result['repetitions']:g} repetitions averaged. Whitener: {result['whitener']}.",
     ]
+    if result["folds"]:
+        lines.append(
+            f"Cross-validation in {result['folds']} folds: each of {result['n_queries']:,} pictures was ranked among "
+            "those of its own fold."
+        )
     if calibration := result["calibration"]:
         lines.append(f"Calibrated on {calibration['trials']:,} of this subject's training trials.")
     return lines

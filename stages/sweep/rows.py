@@ -42,10 +42,12 @@ class Run:
     seed: int
     task: Task
     train: TrainSettings
+    fold: int | None
 
     @property
     def about(self) -> Values:
-        return {"row": self.row.name, "protocol": self.train.scored_as, "subject": self.subject, "seed": self.seed}
+        about = {"row": self.row.name, "protocol": self.train.scored_as, "subject": self.subject, "seed": self.seed}
+        return about | ({"fold": self.fold} if self.fold else {})
 
 
 @contextmanager
@@ -126,10 +128,12 @@ def runs_of(file: SweepFile, rows: Sequence[Row], repeats: Repeats, workspace: W
                 choices = row.choices.pinned({"train": {"seed": seed, "subject": subjects}})
                 with blaming(file, row.name):
                     plan = Plan(workspace, choices, device).for_training()
-                    for subject in subjects or plan.subjects:
-                        runs.append(
-                            Run(row, subject, seed, Task(plan, plan.model(subject), subject), plan.train_settings)
-                        )
+                    train = plan.train_settings
+                    runs += [
+                        Run(row, subject, seed, Task(plan, model, subject), train, fold if train.folds else None)
+                        for subject in subjects or plan.subjects
+                        for fold, model in enumerate(plan.models_of(subject), 1)
+                    ]
     finally:
         log.removeFilter(once)
     return runs

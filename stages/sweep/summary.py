@@ -1,10 +1,11 @@
 """The results of a sweep: every run, and a line of the table for each row and each published score."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from statistics import fmean, stdev
 
 from stages.compare.records import result_of
-from stages.evaluate.results import TOPK
+from stages.evaluate.results import TOPK, Scored
 from stages.pipeline.config import Values
 from stages.report.wording import kinds_of_data
 from stages.sweep.file import PublishedScore, SweepFile
@@ -35,6 +36,7 @@ def _measured(runs: Sequence[Run], results: Sequence[Values], failed: Sequence[V
         "published": False,
         "protocol": runs[0].train.scored_as,
         "split": runs[0].train.split,
+        "folds": runs[0].train.folds,
         "data": " and ".join(kinds),
         "n_candidates": sorted({result["n_candidates"] for result in results}),
         "seeds": sorted({run.seed for run in runs}),
@@ -53,12 +55,14 @@ def _published(score: PublishedScore) -> Values:
 
 def summarise_sweep(file: SweepFile, runs: Sequence[Run], failures: Mapping[str, str]) -> Values:
     results, failed = [], []
-    for run in runs:
-        if scores := run.task.result():
-            results.append({"row": run.row.name} | result_of(run.task.plan.workspace, scores))
+    for (row, subject, seed), group in groupby(runs, lambda run: (run.row.name, run.subject, run.seed)):
+        tasks = [run.task for run in group]  # one for each fold
+        made = [task.result() for task in tasks]
+        if lost := [task for task, scores in zip(tasks, made, strict=True) if not scores]:
+            failed += [{"row": row, "subject": subject, "seed": seed, "reason": t.why_missing(failures)} for t in lost]
         else:
-            reason = run.task.why_missing(failures)
-            failed.append({"row": run.row.name, "subject": run.subject, "seed": run.seed, "reason": reason})
+            scored = [Scored.from_artifact(scores) for scores in made if scores]
+            results.append({"row": row} | result_of(tasks[0].plan.workspace, scored))
     rows = []
     for written in file.rows:
         names = dict.fromkeys(run.row.name for run in runs if run.row.written == written)
