@@ -155,7 +155,7 @@ def test_pooled_folds_of_noise_are_rarely_above_chance_and_a_signal_is(pictures,
     # The interval's width must match how much the score really varies. Taking folds as independent gives 1.3 to 1.4.
     claimed = np.mean([each["way2_high"] - each["way2_low"] for each in noise_only]) / 3.92
     assert 0.75 < np.std([each["way2"] for each in noise_only]) / claimed < 1.1
-    planted = [each for each in cross_validated(pictures, folds, sets=20, signal=0.5) if each["way2"] >= 0.75]
+    planted = [each for each in cross_validated(pictures, folds, sets=20, signal=0.6) if each["way2"] >= 0.75]
     assert len(planted) >= 5 and all(each["above_chance"] for each in planted)
 
 

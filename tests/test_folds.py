@@ -176,7 +176,7 @@ def test_a_folds_test_trials_reach_neither_its_whitener_nor_its_training_trials(
 
 def test_a_released_whitener_has_seen_a_folds_test_trials(trained):
     assert not trained.json("eval")["results"][0]["whitener_saw_test"]
-    trained.ok("train --subject 3 --epochs 1 --folds 2")
+    trained.ok("train --subject 3 --epochs 1 --folds 3")
     result = trained.json("eval")["results"][0]
     assert result["whitener_saw_test"] and "does not say which of them overlap" in result["cautions"][0]
     assert result["n_queries"] == 24 + 6

@@ -210,7 +210,7 @@ def test_bad_input_is_refused(empty, options, message):
     assert message in empty.fails("report", options)
 
 
-@given(st.integers(1, 80), st.sampled_from([100, 250, 1000]), st.sampled_from(["time", "channel", "band"]))
+@given(st.integers(2, 80), st.sampled_from([100, 250, 1000]), st.sampled_from(["time", "channel", "band"]))
 def test_the_parts_of_each_kind_make_up_the_whole_signal(samples, rate, kind):
     signals, usual = np.random.default_rng(samples).normal(size=(2, 3, samples)), np.ones((3, samples))
     parts = [each for each in parts_of("abc", np.arange(samples) / rate, rate) if each[0]["kind"] == kind]

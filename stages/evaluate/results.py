@@ -153,7 +153,8 @@ def figures_of(
     figures = {"n_queries": sum(queries), "n_candidates": max(sizes), "chance": over_queries([1 / n for n in sizes])}
     shares = {}
     for name in earned[0]:
-        chance, variance = (over_queries([moment(each[name]) for each in guessed]) for moment in (np.mean, np.var))
+        chance = over_queries([each[name].mean() for each in guessed])
+        variance = over_queries([np.square(each[name] - chance).mean() for each in guessed])
         credits = pooled([each[name] for each in earned])
         shares[name] = share = Share.of(credits, round(chance, 15), variance, dependence_of(len(ranks), folds))
         figures |= _figures(name, share, share.interval) | ({f"{name}_p": share.tail} if "top" in name else {})

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +42,6 @@ def split_for_fold(files: Sequence[Trials], subject: str, folds: int, fold: int,
         is_test = np.isin(joined["concepts"][order], tested)
         left_out = sum((Counter(trials.left_out) for trials in own), Counter[str]())
         for split, rows in zip(SPLITS, (order[~is_test], order[is_test]), strict=True):
-            kept = {name: values[rows] for name, values in joined.items()}
+            kept: dict[str, Any] = {name: values[rows] for name, values in joined.items()}
             parts.append(replace(own[0], **kept, split=split, left_out=left_out if split == "train" else {}))
     return parts
