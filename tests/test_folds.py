@@ -179,4 +179,5 @@ def test_a_released_whitener_has_seen_a_folds_test_trials(trained):
     trained.ok("train --subject 3 --epochs 1 --folds 3")
     result = trained.json("eval")["results"][0]
     assert result["whitener_saw_test"] and "does not say which of them overlap" in result["cautions"][0]
+    assert len(result["cautions"]) == 1
     assert result["n_queries"] == 24 + 6

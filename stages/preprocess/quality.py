@@ -141,10 +141,10 @@ def _cleaning_cautions(files: Sequence[Trials], span: Span, settings: Preprocess
 
 
 def cautions(files: Sequence[Trials], kept: Sequence[Trials], span: Span, settings: PreprocessSettings) -> list[str]:
-    """`files` are the trials as they were shown, before any was dropped."""
+    """`files` are the trials as they were shown, before any was dropped or split into folds."""
     found = [caution for trials in files for caution in trials.recording.cautions]
-    tested = {trials.recording.path for trials in files if trials.split == "test" and len(trials.places)}
-    for trials in files:
+    tested = {trials.recording.path for trials in kept if trials.split == "test" and len(trials.places)}
+    for trials in kept:
         recording = trials.recording
         mixed = trials.split == "train" and len(trials.places) and recording.path in tested and recording.has_time
         if mixed and isinstance(recording, Cut) and onsets(trials) is None:

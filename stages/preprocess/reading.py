@@ -47,15 +47,15 @@ def scratch_in(folder: Path) -> Iterator[Path]:
 
 class Reading:
     def __init__(self, source: Source, subject: str, settings: PreprocessSettings) -> None:
-        self.shown = source.trials(subject)
+        self.shown = files = source.trials(subject)
         if settings.folds and settings.fold:
-            self.shown = split_for_fold(self.shown, subject, settings.folds, settings.fold, settings.split_seed)
+            files = split_for_fold(files, subject, settings.folds, settings.fold, settings.split_seed)
         self.recordings = recordings = [trials.recording for trials in self.shown]
         self.channels = pick_channels(settings.channels, recordings)
         self._whitening = _whitening(recordings[0], settings)
         self.inputs = shared_channels(recordings) if self._whitening == "all" else self.channels
         _require_known(settings.bad_channels, recordings)
-        self.settings, self.span, self.screened = screened(self.shown, settings)
+        self.settings, self.span, self.screened = screened(files, settings)
 
     def cutters(self, scratch: Path, splits: Sequence[Split] = SPLITS) -> tuple[list[Trials], list[Cutter]]:
         """The trials that are kept, and a cutter for each file that still has some of these splits."""
