@@ -152,7 +152,7 @@ def test_a_group_is_above_chance_only_by_its_subjects_and_by_its_queries():
 def test_pooled_folds_of_noise_are_rarely_above_chance_and_a_signal_is(pictures, folds):
     noise_only = cross_validated(pictures, folds, sets=200)
     assert np.mean([each["p"] < 0.05 for each in noise_only]) <= 0.05
-    # The interval's width must match how much the score really varies. Taking folds as independent gives 1.3 to 1.4.
+    # The interval's width must match how much the score really varies. Taking folds as independent gives 1.3.
     claimed = np.mean([each["way2_high"] - each["way2_low"] for each in noise_only]) / 3.92
     assert 0.75 < np.std([each["way2"] for each in noise_only]) / claimed < 1.1
     planted = [each for each in cross_validated(pictures, folds, sets=20, signal=0.6) if each["way2"] >= 0.75]

@@ -10,6 +10,10 @@ from PIL import Image
 from signals import WHITENED, noise, save, stretch
 from travel import save_tiny_backbone
 
+from stages.compare.differences import compare
+from stages.compare.methods import Method
+from stages.compare.records import Record
+
 SETTINGS = "[features]\nbackbone = 'timm:test_vit'\nweights = 'tiny.safetensors'\n"
 FOLDS = "train --preset ridge --folds 3"
 COLOURS = np.random.default_rng(0).integers(0, 256, (26, 3), np.uint8)
@@ -181,3 +185,16 @@ def test_a_released_whitener_has_seen_a_folds_test_trials(trained):
     assert result["whitener_saw_test"] and "does not say which of them overlap" in result["cautions"][0]
     assert len(result["cautions"]) == 1
     assert result["n_queries"] == 24 + 6
+
+
+def test_a_comparison_within_one_subject_allows_for_the_dependence_of_folds():
+    def difference(folds):
+        about = {"run": "a", "dataset": "custom", "subject": "sub-01", "seed": 0, "split": "within-subject"}
+        about |= {"method": "a", "protocol": "zero-shot", "simulated": False, "test_pictures": "", "folds": folds}
+        hits = {"old": [0] * 12, "new": [1] * 6 + [0] * 6}
+        methods = [Method(name, [Record(**about, hits={"top1": own})]) for name, own in hits.items()]
+        return compare(methods, [1], False)["comparisons"][0]
+
+    plain, pooled = difference(None), difference(5)
+    assert pooled["difference"] - pooled["low"] == pytest.approx(2**0.5 * (0.5 - plain["low"]))
+    assert (plain["p"], pooled["p"]) == pytest.approx((2 / 2**6, 0.128), abs=1e-3)
