@@ -46,15 +46,16 @@ class WaveletBands(nn.Module):
         return (self.logits / nn.functional.softplus(self.temperature).clamp(0.01, 10)).softmax(0)
 
     @torch.no_grad()
-    def fit(self, driven: Tensor, total: Tensor) -> None:
+    def fit(self, driven: Tensor, total: Tensor, strength: float) -> None:
         """Weigh each band by the share of its power that pictures drive, as a Wiener filter would.
 
-        Both arguments are covariances over time. Gradients alone hardly move the weights, as the encoder can undo them.
+        `driven` and `total` are covariances over time, and a `strength` of 0 leaves the weights equal. Gradients
+        alone hardly move the weights, because the encoder can undo them.
         """
         bands = [passband(taps) for taps in self.taps()]
         shares = torch.stack([(band.T @ driven @ band).trace() / (band.T @ total @ band).trace() for band in bands])
         shares = shares.nan_to_num().clamp(min=0)
-        relative = shares / shares.max().clamp(min=1e-12) + LEAST_SHARE
+        relative = strength * shares / shares.max().clamp(min=1e-12) + LEAST_SHARE
         self.logits.copy_(relative.log() * nn.functional.softplus(self.temperature))
 
     def entropy(self) -> Tensor:

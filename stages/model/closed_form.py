@@ -149,6 +149,7 @@ class Candidate:
     penalty: float
     signal_factors: Tensor
     picture_factors: Tensor
+    correlations: Tensor
     log_likelihood: float
 
     @classmethod
@@ -169,20 +170,22 @@ class Candidate:
             for fold in held_out
             for these, those in zip(*(part.split(GALLERY) for part in fold), strict=True)
         )
-        return cls(family, penalty, signal, picture, total)
+        return cls(family, penalty, signal, picture, correlation[:kept].float(), total)
 
 
 class ClosedForm:
     """Cross-validates the candidates. Each of `folds` is held out from all other trials in turn."""
 
-    def __init__(self, pairs: Pairs, trials: Tensor, folds: Sequence[Tensor]) -> None:
+    def __init__(
+        self, pairs: Pairs, trials: Tensor, folds: Sequence[Tensor], families: Sequence[str] = FAMILIES
+    ) -> None:
         self._pairs, self._trials = pairs, trials
         self._count = max(1, min(MOST_COMPONENTS, len(trials) // 3, pairs.signals[0].numel()))
         held_out: dict[tuple[str, float], list[tuple[Tensor, Tensor]]] = {}
         for fold in reversed(folds):
             self.without_first_fold = Solution(pairs, trials[~torch.isin(trials, fold)], self._count)
             queries = pairs.of(fold)
-            for family in FAMILIES:
+            for family in families:
                 for penalty, readout in zip(PENALTIES, self.without_first_fold.readouts(family), strict=True):
                     held_out.setdefault((family, penalty), []).append(readout(*queries))
         judged = [Candidate.judged(*name, results) for name, results in held_out.items()]

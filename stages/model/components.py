@@ -15,7 +15,7 @@ from stages.model.codes import COPY, LOOK_WIDTH, Coder, Codes, main_axes
 
 FEWEST_AXES, VALUES_A_BLOCK = 128, 2048  # a coarse grid keeps more of a layer's axes
 POOLING = 0.17  # of the picture's width: how far neighbouring positions are alike before any is learned
-EVIDENCE_STEPS, BLOCK_STEP = 4, 1.0
+EVIDENCE_STEPS = 6
 BLOCK_PRIOR, POSITION_PRIOR = 1.0, 4.0  # in degrees of freedom that speak for no change
 NOISE_RATIOS = torch.logspace(-1.5, 3, 19)
 
@@ -77,7 +77,7 @@ def _evidence_step(seen: Tensor, expected: Tensor) -> Tensor:
     size = (seen.trace() + BLOCK_PRIOR) / (expected.trace() + BLOCK_PRIOR)
     prior = POSITION_PRIOR * torch.eye(len(seen))
     whitener = _power(expected + prior, -0.5)
-    return _power(whitener @ (seen / size + prior) @ whitener, 0.5) * size.clamp(0.4, 2.5) ** BLOCK_STEP
+    return _power(whitener @ (seen / size + prior) @ whitener, 0.5) * size.clamp(0.4, 2.5)
 
 
 class PictureKernel:
@@ -114,10 +114,11 @@ class PictureKernel:
         directions = ((vectors / lengths).T @ mixed.flatten(1)).view(count, *centred.shape[1:])
         return vectors * lengths, self.mixed(directions, transposed=True).flatten(1).T
 
-    def learn(self, centred: Tensor, responses: Tensor) -> None:
+    def learn(self, centred: Tensor, responses: Tensor, weights: Tensor) -> None:
         """Raise the marginal likelihood of responses (pictures, components), by MacKay's fixed-point rule.
 
         A position gains weight where the fitted coefficients are larger than the kernel expects them to be.
+        Each component counts by its weight.
         """
         for _ in range(EVIDENCE_STEPS):
             mixed, values, vectors = self.spectrum(centred)
@@ -126,9 +127,9 @@ class PictureKernel:
             ratio = (scales.log() + totals.log().mean(1, keepdim=True)).argmin(0)
             scale = scales.gather(0, ratio[None])
             precision = totals[ratio].T.reciprocal()
-            duals = vectors @ (precision * along * scale.rsqrt())
+            duals = vectors @ (precision * along * (weights / scale).sqrt())
             found = (duals.T @ mixed.flatten(1)).view(-1, *mixed.shape[1:])
-            expected = ((vectors * precision.sum(1).sqrt()).T @ mixed.flatten(1)).view_as(mixed)
+            expected = ((vectors * (precision @ weights).sqrt()).T @ mixed.flatten(1)).view_as(mixed)
             for number, (group, layer) in enumerate(self.blocks):
                 seen, usual = (
                     torch.einsum("nrk,nsk->rs", part[:, group, :, layer], part[:, group, :, layer])

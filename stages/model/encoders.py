@@ -10,19 +10,23 @@ from stages.model.architecture import ENCODERS, Architecture
 from stages.model.borrowed import from_braindecode
 from stages.model.dropout import Dropout
 
+FIRST_SKIP = 0.05
+
 
 class Projection(nn.Module):
     """The whole encoder of the paper and of UBP, and the last part of NICE's and ATM's."""
 
-    def __init__(self, inputs: int, width: int, dropout: float) -> None:
+    def __init__(self, inputs: int, width: int, dropout: float, learned_skip: bool = False) -> None:
         super().__init__()
+        # A full linear path memorises a small study before the other one has learned anything.
+        self.skip = nn.Parameter(torch.tensor(FIRST_SKIP)) if learned_skip else 1
         self.project = nn.Linear(inputs, width)
         self.residual = nn.Sequential(nn.GELU(), nn.Linear(width, width), Dropout(dropout))
         self.norm = nn.LayerNorm(width)
 
     def forward(self, signals: Tensor) -> Tensor:
         projected = self.project(signals.flatten(1))
-        return self.norm(projected + self.residual(projected))
+        return self.norm(self.skip * projected + self.residual(projected))
 
 
 class TimeSpaceConvolution(nn.Module):
@@ -101,7 +105,7 @@ class SpaceThenTime(nn.Module):
 
 
 def mlp(shape: Architecture, width: int) -> nn.Module:
-    return Projection(shape.channels * shape.samples, width, shape.dropout)
+    return Projection(shape.channels * shape.samples, width, shape.dropout, shape.regularise)
 
 
 def tsconv(shape: Architecture, width: int) -> nn.Module:

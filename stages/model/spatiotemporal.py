@@ -12,6 +12,7 @@ from torch import Tensor, nn
 VARIANCE_FLOOR = 0.1  # of the median channel's, so that a nearly silent unit is not blown up
 LEAST_SHRINKAGE = 1e-4
 FOCUS_FLOOR = 0.02
+INPUT_SIZE = 2.0  # a standard deviation that takes a fresh network's units well into their bend
 # How the pattern that pictures drive is estimated: not at all, for each channel and frequency, or in full.
 FAMILIES = ("none", "diagonal", "full")
 
@@ -89,7 +90,7 @@ def focus(whitened: Tensor, weights: Tensor, error: Tensor, family: str) -> Sepa
 
 
 class FocusedInput(nn.Module):
-    """Gives a network each signal plus its whitened and focused copy, at equal power.
+    """Gives a network each signal plus its whitened and focused copy, at up to equal power.
 
     The copy alone would bury a code that the closed form cannot see.
     """
@@ -106,12 +107,12 @@ class FocusedInput(nn.Module):
         self.register_buffer("times", torch.zeros(n_times, n_times))
         self.register_buffer("scale", torch.ones(()))
 
-    def fit(self, signals: Tensor, focus: Separable) -> None:
+    def fit(self, signals: Tensor, focus: Separable, strength: float) -> None:
         self.mean.copy_(signals.mean(0))
         centred = signals - self.mean
-        self.channels.copy_(focus.channels * centred.std() / focus(centred).std().clamp(min=1e-30))
+        self.channels.copy_(strength * focus.channels * centred.std() / focus(centred).std().clamp(min=1e-30))
         self.times.copy_(focus.times)
-        self.scale.div_(self(signals).std().clamp(min=1e-30))
+        self.scale.mul_(INPUT_SIZE / self(signals).std().clamp(min=1e-30))
 
     def forward(self, signals: Tensor) -> Tensor:
         centred = (signals - self.mean) * self.scale

@@ -31,7 +31,7 @@ CLOSED_FORM = (
     "the features by kernel ridge regression, and scored each picture by its likelihood. Layers and grid positions "
     "were weighted by marginal likelihood, and penalties by cross-validation over training concepts."
 )
-REGULARISED = "The network's input was partly whitened and had noise added, and its weights were averaged over epochs."
+REGULARISED = "The network's input was partly whitened, its weights were averaged over epochs, and it stopped early."
 SPLITS = {
     "within-subject": "A model was trained for each participant",
     "loso": "Each participant was tested with a model trained on others ({others})",
@@ -185,7 +185,11 @@ def _training(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
 
 
 def _scoring(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
-    results, candidates = [run.result for run in runs], _span(run.result["n_candidates"] for run in runs)
+    results, candidates = [run.result for run in runs], _span(len(run.scored.candidates) for run in runs)
+    if folds := results[0]["folds"]:
+        yield f"We cross-validated over concepts in {folds} folds, and pooled the folds' test responses."
+        if missing := results[0]["missing_folds"]:
+            yield f"INCOMPLETE: {len(missing)} of the folds were not scored."
     yield f"Each test response ranked {candidates} pictures by the model's score ({results[0]['protocol']} protocol)."
     if results[0]["protocol"] == "paired":
         yield PAIRED
@@ -194,7 +198,9 @@ def _scoring(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
     if mean := mean_of(results, TOPK):
         form = "top-{} accuracy was {:.1%} (95% interval {:.1%} to {:.1%}; chance {:.1%})"
         figures = (form.format(k, *(mean[f"top{k}{end}"] for end in ("", "_low", "_high", "_chance"))) for k in TOPK)
-        yield f"{'Mean ' * (len(runs) > 1)}{', and '.join(figures)}.".capitalize()
+        several = len({result["run"] for result in results}) > 1
+        yield f"{'Mean ' * several}{', and '.join(figures)}.".capitalize()
+        yield f"Two-way accuracy was {mean['way2']:.1%}, which is {mean['verdict']} (p = {mean['p']:.2g})."
     versions: dict[str, set[str]] = {}
     for artifact in (artifact for run in runs for artifact in _made_from(run)):
         for library, version in artifact.manifest.libraries.items():

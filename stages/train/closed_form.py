@@ -23,6 +23,8 @@ log = logging.getLogger("caia")
 LANDMARKS = 2048
 PICTURES_FOR_AXES, PICTURES_FOR_SCALE = 384, 512
 FOLDS = 5
+CONVINCING = 2, 5  # standard errors of the best held-out correlation: from none to full trust
+KERNEL_FOCUS = "diagonal"  # the full one fits enough noise to hide which layer is best
 # Cross-validation stops once it has held out this many trials: before the kernel is learned, and after.
 ENOUGH_AT_FIRST, ENOUGH = 600, 2000
 
@@ -34,6 +36,7 @@ class Solved:
     directions: Tensor  # from reduced features to the kernel's components, strongest first
     focus: Separable  # whitens a signal, and stresses what pictures drive
     time_covariances: tuple[Tensor, Tensor]  # of what pictures drive, and of everything
+    strength: float  # from 0 to 1: how far those two rest on a response that was really found
     summary: dict[str, Any]
 
 
@@ -52,11 +55,11 @@ def _learn_kernel(kernel: PictureKernel, reduced: Tensor, data: TrainingData) ->
     centred = reduced[shown] - reduced[shown].mean(0)
     pairs = Pairs(data.signals[trials], picture_of, kernel.components(centred)[0])
     every = torch.arange(len(trials))
-    first = ClosedForm(pairs, every, _folds(data.concepts[trials], every, FOLDS, ENOUGH_AT_FIRST))
+    first = ClosedForm(pairs, every, _folds(data.concepts[trials], every, FOLDS, ENOUGH_AT_FIRST), [KERNEL_FOCUS])
     _, best = first.candidates[0]
     found = first.on_all_trials().responses(pairs, best.family)[:, : len(best.signal_factors)]
     responses = torch.zeros(len(shown), found.shape[1]).index_add_(0, picture_of, found - found.mean(0))
-    kernel.learn(centred, responses / picture_of.bincount()[:, None])
+    kernel.learn(centred, responses / picture_of.bincount()[:, None], best.correlations / best.correlations[0])
 
 
 def _decoder(shape: Architecture, axes: FeatureAxes, readout: Readout) -> LinearDecoder:
@@ -125,7 +128,10 @@ def solve(data: TrainingData, pictures: PictureRows, refit: bool, axes: FeatureA
 
     solution = closed_form.without_first_fold
     held_out = finished(closed_form.readout(solution))
-    focus = solution.whitener.then(solution.focus(closed_form.candidates[0][1].family))
+    _, best = closed_form.candidates[0]
+    focus = solution.whitener.then(solution.focus(best.family))
+    standard_errors = best.correlations[0].item() * sum(map(len, folds)) ** 0.5
+    strength = float(np.interp(standard_errors, CONVINCING, (0, 1)))
     summary = {
         "candidates": [
             {"focus": each.family, "penalty": each.penalty, "components": len(each.signal_factors), "weight": weight}
@@ -135,4 +141,4 @@ def solve(data: TrainingData, pictures: PictureRows, refit: bool, axes: FeatureA
         "region_shares": shares.sum((0, 1)).tolist(),
     }
     final = finished(closed_form.readout(closed_form.on_all_trials())) if refit else held_out
-    return Solved(held_out, final, directions, focus, solution.time_covariances(focus.channels), summary)
+    return Solved(held_out, final, directions, focus, solution.time_covariances(focus.channels), strength, summary)

@@ -32,7 +32,9 @@ log = logging.getLogger("caia")
 
 CHECKPOINT_SECONDS = 10.0
 PICTURES_FOR_AXES, PICTURES_FOR_REDUCED_AXES, TRIALS_FOR_SCALE = 1024, 256, 1024
-COMPONENTS, REGION_RANK = 512, 32  # of weighted regions
+# With as many components as pictures, the picture map could learn every training picture by heart.
+PICTURES_A_COMPONENT, COMPONENTS = 8, (16, 1024)
+REGION_RANK = 32
 COMPONENT_SCALE = 16  # their vector has about unit length, and a fresh layer expects entries of about 1
 CLIP_WIDTH = 1024
 
@@ -68,7 +70,8 @@ def _architecture(
     chosen["bands"] &= samples > 1
     if solved and settings.regions == "weighted":
         chosen |= {"layer_widths": pictures.layer_widths, "sharp": pictures.has_sharp}
-        chosen |= {"components": min(COMPONENTS, solved.directions.shape[1]), "rank": min(settings.rank, REGION_RANK)}
+        components = int(np.clip(len(data.feature_rows) // PICTURES_A_COMPONENT, *COMPONENTS))
+        chosen |= {"components": min(components, solved.directions.shape[1]), "rank": min(settings.rank, REGION_RANK)}
     people = int(data.people.max()) + 1 if settings.joint else 0
     return Architecture(channels, samples, data.rate, width, regions, views, people, **chosen)
 
@@ -88,13 +91,13 @@ def fresh_decoder(
     decoder.signal_scale.fill_((power / len(data.fitted)) ** 0.5)
     if solved and isinstance(decoder.focus, FocusedInput):
         sample = data.fitted[:: math.ceil(len(data.fitted) / TRIALS_FOR_SCALE)]
-        decoder.focus.fit(data.signals[sample] / decoder.signal_scale, solved.focus)
+        decoder.focus.fit(data.signals[sample] / decoder.signal_scale, solved.focus, solved.strength)
         if decoder.bands:
-            decoder.bands.fit(*solved.time_covariances)
+            decoder.bands.fit(*solved.time_covariances, solved.strength)
     sampled = PICTURES_FOR_AXES
     if solved and isinstance(decoder.coder, ComponentCoder):
         decoder.coder.reduced.load_state_dict(solved.final.coder.reduced.state_dict())
-        decoder.coder.directions.copy_(solved.directions[:, :COMPONENTS] * COMPONENT_SCALE)
+        decoder.coder.directions.copy_(solved.directions[:, : decoder.shape.components] * COMPONENT_SCALE)
         sampled = PICTURES_FOR_REDUCED_AXES
     if settings.blend != "pixels":
         rows = data.feature_rows[data.pictures[data.fitted].unique().numpy()]

@@ -20,7 +20,7 @@ from stages.train.settings import TrainSettings
 
 PIXEL_GALLERY = 10  # validating pixel attention takes a pass of the image network for each pair
 PROBE_TRIALS = {"cpu": 4, "mps": 16, "cuda": 64}
-PATIENCE = 8  # epochs without a better validation score
+PATIENT_EPOCHS, PATIENT_STEPS = 6, 60  # training ends after both, without a better validation score
 NEWEST_SHARE = 0.25  # of the latest epoch in the averaged weights
 
 
@@ -141,9 +141,10 @@ class Trainer:
 
     @property
     def is_done(self) -> bool:
-        history = self.state.history
-        stalled = self.settings.regularise and history and len(history) - best_of(history)["epoch"] >= PATIENCE
-        return bool(stalled) or len(history) >= self.settings.epochs
+        history, steps = self.state.history, math.ceil(len(self.data.fitted) / self.settings.batch_size)
+        waited = len(history) - best_of(history)["epoch"] if history else 0
+        stalled = self.settings.regularise and waited >= max(PATIENT_EPOCHS, PATIENT_STEPS / steps)
+        return stalled or len(history) >= self.settings.epochs
 
     @torch.no_grad()
     def end_epoch(self, figures: dict[str, float]) -> None:

@@ -10,8 +10,6 @@ from stages.model.codes import Codes
 from stages.model.losses import BoundaryLoss, UncertaintyRule, contrastive_loss, multi_positive_loss
 from stages.train.settings import TrainSettings
 
-ADDED_NOISE = 0.4
-
 
 class Batch(NamedTuple):
     trials: Tensor
@@ -28,11 +26,6 @@ def subject_mixup(signals: Tensor, pictures: Tensor) -> Tensor:
     partners = others.fill_diagonal_(0.5).argmax(1)
     own = (torch.pi / 2 * torch.rand(len(signals), 1, 1, device=signals.device)).sin().square()
     return torch.lerp(signals.index_select(0, partners), signals, own)
-
-
-def with_noise_of_others(signals: Tensor) -> Tensor:
-    """Add the difference of two other trials to each. It has the noise's own structure, and never repeats."""
-    return signals + ADDED_NOISE * (signals.roll(1, 0) - signals.roll(2, 0))
 
 
 class Objective(nn.Module):
@@ -55,8 +48,6 @@ class Objective(nn.Module):
         signals, pairs = decoder.align(batch.signals, batch.people), self._sampled_pairs(batch.trials)
         if settings.mixup:
             signals = subject_mixup(signals, batch.pictures)
-        if settings.regularise and self.training:
-            signals = with_noise_of_others(signals)
         if self.uncertainty:
             codes = codes._replace(base=self.uncertainty.views_of(batch.trials, codes.base))
         cosines, lengths = decoder.compare(signals, decoder.gallery(codes), settings.protocol == "paired", pairs)

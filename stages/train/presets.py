@@ -8,7 +8,7 @@ Values = dict[str, Any]
 FULL_SECOND = {"tmin": 0.0, "tmax": 1.0, "or_shorter": True}
 ALL_CHANNELS = {"channels": ["all"]}
 FINAL_EMBEDDING = {"layer": "final"}
-# These equal the defaults. They are listed so that a caia.toml that changes them is pointed out.
+# These equal the defaults of a plain network. They are listed so that a caia.toml that changes them is pointed out.
 USUAL = {"epochs": 50, "learning_rate": 1e-4, "weight_decay": 1e-4, "dropout": 0.3, "confidence": 0.95}
 # Published methods are the network alone, trained as their authors trained it.
 PUBLISHED = {"decoder": "network", "regions": "mean", "regularise": False, "refit": False}

@@ -61,10 +61,10 @@ class TrainSettings(Settings):
         (), description=f"Parts to try both ways, keeping the better on validation: {', '.join(ALTERNATIVES)}, or none."
     )
     regularise: bool = Field(
-        True, description="Whiten and add noise to the network's input, average its weights, and stop early."
+        True, description="Whiten the network's input, weigh its bands, average its weights, and stop early."
     )
     batch_size: int = Field(256, ge=2, le=4096, description="Pairs per step.")
-    learning_rate: float = Field(1e-4, gt=0, description="AdamW's rate.")
+    learning_rate: float = Field(1e-3, gt=0, description="AdamW's rate. With --no-regularise the default is 1e-4.")
     momentum: float = Field(0.9, ge=0, lt=1, description="AdamW's first beta.")
     weight_decay: float = Field(1e-4, ge=0, description="AdamW's decay.")
     precision: Annotated[str, one_of(["auto", "float32"])] = Field(
@@ -163,6 +163,8 @@ class TrainSettings(Settings):
             implied["bands"] = False
         if self.blend == "pixels" or is_ridge:
             implied |= {"picture_map": "none", **self.EARLIER}
+        if not implied.get("regularise", self.regularise) and "learning_rate" not in self.model_fields_set:
+            implied["learning_rate"] = 1e-4
         if implied.get("protocol", self.protocol) == "paired":  # a closed form would water down the leak
             implied["decoder"] = "network"
         unmapped = implied.get("picture_map", self.picture_map) == "none"
