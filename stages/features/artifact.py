@@ -22,7 +22,7 @@ class PictureRows:
 
     def __init__(self, stored: Artifact, pictures: Artifact, sharp: Artifact | None = None) -> None:
         self._array = open_array(stored.path, "features" if stored.manifest.stage == "features" else "pair")
-        self._sharp = sharp and open_array(sharp.path, "features")  # of the same pictures, so in the same order
+        self._sharp = open_array(sharp.path, "features") if sharp else None  # the same pictures, in the same order
         row_of = row_numbers(stored.path, IDS)
         self._row_of = {image: row_of[digest] for image, digest in pictures.manifest.sources.items()}
         self.shape, self.has_sharp = self._array.shape[1:], sharp is not None

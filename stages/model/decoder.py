@@ -12,8 +12,6 @@ from stages.model.components import ComponentCoder
 from stages.model.dropout import Dropout
 from stages.model.fusion import KEY_WIDTH, BlurBank, FixedShare, Fusible, Gate
 
-PICTURE_DROPOUT = 0.1
-
 
 class Gallery(NamedTuple):
     even: Tensor  # (candidates, width): mapped; for a blend the even mix of the copies, and else of unit length
@@ -35,7 +33,6 @@ class Decoder(BrainDecoder):
         inputs = sizes.get(shape.regions, shape.components)
         super().__init__(shape, inputs)
         self.coder = PictureCoder(shape) if shape.regions in sizes else ComponentCoder(shape)
-        self.drop = Dropout(PICTURE_DROPOUT) if shape.regularise else nn.Identity()
         self.bank = BlurBank(shape.views, inputs) if shape.fusion == "bank" else None
         self.picture_map = _picture_map(shape.picture_map, inputs, shape.width)
         self.share = FixedShare(shape.fusion, (shape.feature_regions, 1)) if shape.fusion in BLENDS[1:] else None
@@ -46,7 +43,7 @@ class Decoder(BrainDecoder):
             self.gate = Gate(self.embedding_width, key)
 
     def gallery(self, codes: Codes) -> Gallery:
-        even = self.picture_map(self.drop(self.bank(codes.base) if self.bank else codes.base[:, 0].float()))
+        even = self.picture_map(self.bank(codes.base) if self.bank else codes.base[:, 0].float())
         if not isinstance(self.picture_map, nn.Linear) or self.shape.fusion not in BLENDS:
             return Gallery(nn.functional.normalize(even))
         keys = self.gate.keys(torch.cat([codes.look, codes.change], dim=2)) if self.gate else None

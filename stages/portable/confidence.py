@@ -38,11 +38,15 @@ class Calibration(BaseModel, frozen=True):
         return float(np.interp(np.log(repetitions), np.log(self.repetitions), at_size))
 
 
+def _wrong(scores: np.ndarray) -> np.ndarray:
+    return scores[np.eye(len(scores), scores.shape[1]) == 0].reshape(len(scores), -1)
+
+
 def _draws(matrices: Sequence[np.ndarray], size: int) -> np.ndarray:
     """Rows of the right score and then `size` - 1 wrong ones."""
     random, rows = np.random.default_rng(0), []
     for scores in matrices:
-        wrong = scores[np.eye(len(scores), scores.shape[1]) == 0].reshape(len(scores), -1)
+        wrong = _wrong(scores)
         for _ in range(math.ceil(FEWEST_DRAWS / sum(map(len, matrices)))):
             rows.append(np.column_stack([scores.diagonal(), random.permuted(wrong, axis=1)[:, : size - 1]]))
     return np.concatenate(rows).astype(float)
@@ -63,35 +67,32 @@ def _fitted(draws: np.ndarray, queries: int) -> float:
     return float(minimize_scalar(loss, bounds=(0, limit), options={"xatol": limit * 1e-4}).x)
 
 
-def _standardised(scores: np.ndarray) -> np.ndarray:
-    """Return the scores in standard deviations of the wrong candidates', above each query's mean for those."""
-    wrong = np.where(np.eye(*scores.shape, dtype=bool), np.nan, scores)
-    centres = np.nanmean(wrong, 1, keepdims=True)
-    return (scores - centres) / max(float(np.nanstd(wrong - centres)), 1e-12)
+def _centred(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each query's right score and its wrong ones, less the mean of those."""
+    wrong = _wrong(scores)
+    return scores.diagonal() - wrong.mean(1), wrong - wrong.mean(1, keepdims=True)
 
 
 def _reliability(scores: Mapping[int, Sequence[np.ndarray]]) -> float | None:
     """Estimate the share of a single trial's score variance that repeats, from groups that share no trial."""
-    counts = [count for count, groups in scores.items() if len(groups) > 1]
-    if not counts:
+    count = max((count for count, groups in scores.items() if len(groups) > 1), default=0)
+    if not count:
         return None
-    first, second = map(_standardised, scores[max(counts)][:2])
-    wrong = ~np.eye(*first.shape, dtype=bool)
+    first, second = (_centred(group)[1] for group in scores[count][:2])
+    correlation = (first * second).mean() / max(first.std() * second.std(), 1e-24)
     # Noise can make it seem that nothing repeats, which would promise gains without end.
-    repeats = float(np.clip((first * second)[wrong].mean(), len(first) ** -0.5 / 2, 1))
-    return repeats / (max(counts) - (max(counts) - 1) * repeats)
+    repeats = float(np.clip(correlation, len(first) ** -0.5 / 2, 1))
+    return repeats / (count - (count - 1) * repeats)
 
 
 def _with_less_noise(scores: np.ndarray, gain: float) -> np.ndarray:
     """Return the scores as they would be if the right answers stood out `gain` times as far."""
-    wrong = np.where(np.eye(*scores.shape, dtype=bool), np.nan, scores)
-    centres = np.nanmean(wrong, 1)
-    margins, usual = scores.diagonal() - centres, np.nanvar(wrong - centres[:, None])
+    margins, wrong = _centred(scores)
     # Where margins vary more than wrong scores do, the pictures differ in how well they show, and that grows too.
-    variance = margins.var() + (gain**2 - 1) * max(0, margins.var() - usual)
+    variance = margins.var() + (gain**2 - 1) * max(0, margins.var() - wrong.var())
+    wider = gain * margins.mean() + (margins - margins.mean()) * np.sqrt(variance / max(margins.var(), 1e-24))
     clearer = scores.copy()
-    spread = (margins - margins.mean()) * np.sqrt(variance / max(margins.var(), 1e-24))
-    np.fill_diagonal(clearer, centres + gain * margins.mean() + spread)
+    np.fill_diagonal(clearer, scores.diagonal() + wider - margins)
     return clearer
 
 
