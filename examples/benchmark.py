@@ -25,6 +25,7 @@ from stages.model.architecture import Architecture
 from stages.model.decoder import Decoder
 from stages.train.data import TrainingData
 from stages.train.loop import Trainer
+from stages.train.presets import PUBLISHED
 from stages.train.settings import TrainSettings
 
 FULL_SIZE = 16_540
@@ -57,7 +58,7 @@ def features(folder):
         maps = [tower.layer3(tower.layer2(tower.layer1(tower.stem(batch)))) for batch in pixels.split(8)]
     exact = torch.nn.functional.adaptive_avg_pool2d(torch.cat(maps), 4).permute(0, 2, 3, 1).flatten(1).double()
     for precision in ["auto", "float32"] if has_native_bfloat16(torch.device("cpu")) else ["float32"]:
-        words = ["features", "--device", "cpu", "--precision", precision, "--json"]
+        words = ["features", "--layer", "stage3", "--device", "cpu", "--precision", precision, "--json"]
         seconds, done = timed(CliRunner().invoke, app, [*words, "--workspace", str(folder / "caia-workspace")])
         report = json.loads(done.stdout)
         found = torch.from_numpy(arrays(report)["features"][:48]).double().reshape(len(exact), -1)
@@ -83,11 +84,11 @@ def training(_):
     baseline = min(timed(step)[0] for _ in range(5)) * FULL_SIZE / batch
     trials = torch.arange(FULL_SIZE)
     signals, galleries = torch.randn(FULL_SIZE, 17, 63), trials[:2000].split(200)
-    data = TrainingData(signals, trials, 0 * trials, trials.numpy(), trials, galleries, [], [], 250.0, set())
+    data = TrainingData(signals, trials, 0 * trials, trials, trials.numpy(), trials, galleries, [], [], 250.0, set())
     decoder = Decoder(Architecture(17, 63, 250.0, 1024))
     decoder.coder.fit(torch.randn(128, 2, 16, 1024))
     codes = decoder.coder(torch.randn(1000, 2, 16, 1024)).take(trials % 1000)
-    trainer = Trainer(decoder, data, codes, TrainSettings(), torch.device("cpu"))
+    trainer = Trainer(decoder, data, codes, TrainSettings(**PUBLISHED), torch.device("cpu"))
     ours = statistics.median(timed(trainer.run_epoch)[0] for _ in range(5))
     yield row("training epoch, 16,540 images", baseline, ours, "s", "baseline extrapolated from its fastest batch")
 

@@ -1,6 +1,6 @@
-"""Time from an event's last sample to its ranking, the memory of a long session, and the confidence against the truth.
+"""Time from an event's last sample to its ranking, and the memory of a long session.
 
-python examples/live_benchmark.py FOLDER
+python examples/live_benchmark.py FOLDER [OPTIONS OF TRAIN]
 """
 
 import json
@@ -33,7 +33,7 @@ class RandomFeatures:
         return np.arange(len(pictures))
 
     def read(self, rows):
-        return torch.randn(len(rows), 2, 16, 1024).half().numpy()
+        return torch.randn(len(rows), 3, 16, 1795).half().numpy()
 
     def blocks(self, rows):
         return map(self.read, np.array_split(rows, -(-len(rows) // 64)))
@@ -90,18 +90,14 @@ def through_streams(folder, recording, events=500):
     show("200 candidates, through LSL and caia live", seconds)
 
 
-def confidence(decoder, files):
-    for count in (1, 2, 4, 20):
-        rankings = (each for file in files for each in decoder.decode(file, count) if each.marker != "99999")
-        best = [(each.top[0], decoder.pictures[int(each.marker) - 1]) for each in rankings if each.repetitions == count]
-        said, right = np.mean([(top.confidence, top.picture == seen) for top, seen in best], axis=0)
-        print(f"{count} repetitions (simulated): mean confidence {said:.1%}, right {right:.1%}, {len(best):,} events")
-
-
 if __name__ == "__main__":
     folder = Path(sys.argv[1]).resolve()
     folder.mkdir(exist_ok=True)
-    for words in ("simulate things-eeg data/things-eeg --subjects 1", "run", "export-model"):
+    for words in (
+        "simulate things-eeg data/things-eeg --subjects 1",
+        " ".join(["train", *sys.argv[2:]]),
+        "export-model",
+    ):
         caia(folder, *words.split())
     files = sorted(folder.glob("data/**/raw_eeg_test.npy"))
     decoder = Decoder(folder / "caia-model", folder / "data/things-eeg/images/test_images", folder / "caia-workspace")
@@ -110,4 +106,3 @@ if __name__ == "__main__":
     with threadpool_limits(1, "blas"):  # as the command does
         in_process(decoder, recording, 200, 10_000)
         in_process(decoder, recording, 26_107, 1000)
-    confidence(decoder, files)

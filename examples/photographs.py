@@ -1,6 +1,6 @@
 """The four main commands on real photographs, with a simulated response on real background EEG.
 
-Beside the default model: its ablations, ridge regression on the same epochs, and all again on pure noise.
+Beside the default model: each of its parts, ridge regression on the same epochs, and all again on pure noise.
 
 python examples/photographs.py PHOTO_FOLDER RECORDING
 """
@@ -14,8 +14,6 @@ import numpy as np
 from harness import caia
 from ridge import ridge_scores
 from tabulate import tabulate
-
-ABLATIONS = ["--no-attention", "--no-bands", "--no-boundary", "--rank 1024"]
 
 
 def row(signal, method, results):
@@ -33,16 +31,15 @@ def compare(folder, photos, recording, signal, options):
     caia(folder, "saliency", "--backend", "fine-grained")
     caia(folder, "train", "--subject", 3)
     models = [Path(model["path"]) for model in caia(folder, "train")["artifacts"]]
-    yield row(signal, "caia", caia(folder, "eval", "--topk", 1, 5)["results"])
-    for ablation in [] if options else ABLATIONS:
-        caia(folder, "train", *ablation.split())
-        yield row(signal, f"caia {ablation}", caia(folder, "eval")["results"])
-    for method, keep_regions in (("ridge, regions averaged", False), ("ridge, regions kept", True)):
-        results = []
-        for model in models:
-            np.save(folder / "ridge.npy", ridge_scores(model, keep_regions))
-            results += caia(folder, "eval", "--scores", "ridge.npy")["results"]
-        yield row(signal, method, results)
+    results = caia(folder, "eval", "--topk", 1, 5)["results"]
+    yield row(signal, "caia", results)
+    for part in ("linear", "network"):
+        yield row(signal, f"its {part} part", [result["parts"][part] for result in results])
+    results = []
+    for model in models:
+        np.save(folder / "ridge.npy", ridge_scores(model, keep_regions=True))
+        results += caia(folder, "eval", "--scores", "ridge.npy")["results"]
+    yield row(signal, "ridge", results)
     shutil.rmtree(folder / "data")
 
 

@@ -25,6 +25,7 @@ from stages.workspace.store import Workspace
 
 SMALL_SET = "--layout ubp --subjects 1 --exemplars 1 --test-images 20"
 BRIEFLY = "--epochs 3 --batch-size 16 --learning-rate 1e-3"
+PLAIN = "--decoder network --regions mean --no-regularise --no-refit"
 PAPER = f"--preset paper --image-network frozen --negatives 1 {BRIEFLY}"
 
 
@@ -91,13 +92,16 @@ if __name__ == "__main__":
             "--images",
             Path(sys.argv[1]).resolve(),
         )
-        key, ranks = trained(scratch, "")
+        caia(scratch, "features", "--layer", "stage3")
+        key, ranks = trained(scratch, PLAIN)
         brain, cached, blended = both_ways(Workspace(Path(scratch, "caia-workspace")), key)
         scores = [functional.cosine_similarity(brain[:, None], way[:-1], dim=2).numpy() for way in (cached, blended)]
         gate_alone = [(way[:-1] - way[-1]).flatten(0, 1) for way in (cached, blended)]
         print(f"centred cosine: {centred_cosine(cached[:-1].flatten(0, 1), blended[:-1].flatten(0, 1)):.3f}")
         print(f"of the part that the gate changes: {centred_cosine(*gate_alone):.3f}")
         print(f"correlation of the scores: {np.corrcoef(scores[0].ravel(), scores[1].ravel())[0, 1]:.3f}", flush=True)
-        rows = [row("default", ranks), row("its gate on pixels", Ranks.of(scores[1]).rank())]
-        rows += [row(options, trained(scratch, options)[1]) for options in (f"--preset full-second {BRIEFLY}", PAPER)]
+        rows = [row("cached fusion", ranks), row("its gate on pixels", Ranks.of(scores[1]).rank())]
+        rows += [
+            row(options, trained(scratch, options)[1]) for options in (f"--preset full-second {PLAIN} {BRIEFLY}", PAPER)
+        ]
     print(tabulate(rows, headers="keys", tablefmt="github"))

@@ -31,12 +31,13 @@ from stages.saliency.backends import fine_grained
 from stages.saliency.blur import SIZE, blur_pair
 from stages.train.data import TrainingData
 from stages.train.loop import Trainer, precision_of
+from stages.train.presets import PUBLISHED
 from stages.train.settings import TrainSettings
 
 CPU = torch.device("cpu")
 ROUNDS = has_native_bfloat16(CPU) and os.environ.get("ONEDNN_MAX_CPU_ISA") != "AVX2"
 DEFAULT = "bfloat16" if ROUNDS else "float32"
-TRAINING = TrainSettings(precision="auto" if ROUNDS else "float32")
+TRAINING = TrainSettings(**PUBLISHED, precision="auto" if ROUNDS else "float32")
 MOST_PHOTOS, STEPS = 256, 12
 
 
@@ -89,7 +90,7 @@ def features(photos):
 def trainer_on_noise(rank=128, grid=4):
     trials = torch.arange(STEPS * TRAINING.batch_size)
     signals, galleries = torch.randn(len(trials), 17, 63), [trials[:2]]
-    data = TrainingData(signals, trials, 0 * trials, trials.numpy(), trials, galleries, [], [], 250.0, set())
+    data = TrainingData(signals, trials, 0 * trials, trials, trials.numpy(), trials, galleries, [], [], 250.0, set())
     decoder, noise = Decoder(Architecture(17, 63, 250.0, 1024, grid**2, rank=rank)), torch.randn(64, 2, grid**2, 1024)
     decoder.coder.fit(noise)
     return Trainer(decoder, data, decoder.coder(noise).take(trials % len(noise)), TRAINING, CPU)

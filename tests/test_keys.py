@@ -68,6 +68,8 @@ def later_keys(workspace):
 
 def all_keys(workspace):
     earlier = {stage: dict(config.SECTIONS[stage].EARLIER) for stage in ("features", "train")}
+    earlier["features"] |= {"layer": "middle"}  # and the defaults that have changed
+    earlier["train"] |= {"regions": "mean"}
     return training_keys(workspace, earlier) | later_keys(workspace)
 
 

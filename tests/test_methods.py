@@ -11,6 +11,7 @@ from safetensors.numpy import load_file
 from stages.train.loop import Trainer
 
 TRAIN = "train --subject 3 --epochs 2"
+NETWORK = f"{TRAIN} --decoder network --no-refit"
 
 
 def weights(model, name="weights"):
@@ -29,7 +30,7 @@ def scores(project):
 
 @pytest.mark.parametrize(
     ("preset", "channels", "end"),
-    [("ubp", 17, 0.996), ("nice", 63, 0.996), ("atm", 63, 0.996), ("ridge", 17, 0.248), ("best", 63, 0.996)],
+    [("ubp", 17, 0.996), ("nice", 63, 0.996), ("atm", 63, 0.996), ("ridge", 17, 0.248), ("best", 17, 0.6)],
 )
 def test_a_preset_holds_for_its_own_run_and_never_sees_the_test(trained, preset, channels, end):
     before = trained.made(TRAIN, "--preset", preset)
@@ -44,6 +45,33 @@ def test_a_preset_holds_for_its_own_run_and_never_sees_the_test(trained, preset,
     scramble(first(trained.data, "sub-03/*test.npy"), "preprocessed_eeg_data")
     after = trained.made(TRAIN, "--preset", preset)
     assert after != before and not changed(before, after)
+
+
+def test_best_keeps_a_window_that_the_user_chose(trained):
+    trained.ok("preprocess things-eeg --tmin 0.2 --tmax 0.8")
+    trained.ok("features --grid 4")
+    trained.ok(TRAIN, "--preset best --decoder linear")
+    assert trained.json("eval")["results"][0]["window"] == [0.2, 0.8]
+
+
+def test_the_linear_preset_needs_no_saliency_and_works_across_subjects(empty, simulated):
+    assert empty.with_data(simulated("nice")).builds("train --preset linear --subject 3") == [
+        *("epochs", "features", "model", "pictures")
+    ]
+    alone = scores(empty)
+    assert "closed-form decoder" in (empty.root / empty.json("report")["path"]).read_text(encoding="utf-8")
+    for split in ("loso", "joint"):
+        made = empty.made("train --preset linear --subject 3", f"--{split}")
+        assert not np.allclose(scores(empty), alone) and not (made / "weights.safetensors").exists()
+        assert {check["state"] for check in empty.json("audit")["results"][0]["checks"]} <= {"passed", "not run"}
+
+
+def test_the_whole_is_the_weighted_mean_of_its_parts(trained):
+    (folder,) = trained.workspace.glob("artifacts/scores/*")
+    parts = manifest(folder)["info"]["parts"]
+    whole = sum(weight * array(folder, f"scores_{name}") for name, weight in parts.items())
+    np.testing.assert_allclose(array(folder, "scores"), whole, atol=1e-6)
+    assert set(trained.json("eval")["results"][0]["parts"]) == {"linear", "network"}
 
 
 def test_a_presets_second_ends_with_files_that_end_sooner(empty, simulated):
@@ -63,18 +91,18 @@ def test_each_fusion_and_filter_gives_its_own_model(trained):
     options += [f"--static-filter {name}" for name in ("low", "mid", "high")] + ["--protocol paired", "--regions each"]
     found = set()
     for option in options:
-        trained.ok(TRAIN, option)
+        trained.ok(NETWORK, option)
         found.add(scores(trained).tobytes())
     assert len(found) == len(options)
-    assert trained.builds(TRAIN, "--no-attention --protocol paired") == []  # that is --fusion centre, which cannot leak
+    assert trained.builds(NETWORK, "--no-attention --protocol paired") == []  # as --fusion centre, which cannot leak
 
 
 def test_an_ensemble_averages_models_of_different_seeds(trained):
-    alone, first_scores = trained.made(TRAIN), scores(trained)
-    pair, mean_scores = trained.made(TRAIN, "--ensemble 2"), scores(trained)
+    alone, first_scores = trained.made(NETWORK), scores(trained)
+    pair, mean_scores = trained.made(NETWORK, "--ensemble 2"), scores(trained)
     assert not changed(alone, pair)
     seed = np.random.SeedSequence([0, 0, 1]).generate_state(1)[0]
-    trained.ok(TRAIN, "--seed", seed)
+    trained.ok(NETWORK, "--seed", seed)
     np.testing.assert_allclose(mean_scores, (first_scores + scores(trained)) / 2, atol=1e-6)
 
 
@@ -83,13 +111,13 @@ def test_validation_chooses_the_parts(trained):
         return manifest(trained.made(TRAIN, *options))["info"]["best"]["validation_mrr"]
 
     expected = {regions: validation("--regions", regions) for regions in ("mean", "each")}
-    info = manifest(trained.made(TRAIN, "--choose regions"))["info"]
+    info = manifest(trained.made(TRAIN, "--regions mean --choose regions"))["info"]
     assert info["tried"] == [{"part": "regions", "validation_mrr": expected, "chosen": max(expected, key=expected.get)}]
     assert info["architecture"]["regions"] == info["tried"][0]["chosen"]
 
 
 def test_an_interrupted_search_resumes_to_the_same_result(trained, monkeypatch):
-    command = f"{TRAIN} --epochs 3 --fusion linear --choose bands --ensemble 2"
+    command = f"{TRAIN} --epochs 3 --fusion linear --choose bands --ensemble 2 --no-refit"
     expected = manifest(trained.made(command))["files"]
     trained.ok(TRAIN)
     trained.ok("clean --models --yes")

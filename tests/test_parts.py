@@ -8,11 +8,11 @@ from stages.features.artifact import PictureRows
 from stages.model.ranks import Ranks
 from stages.preprocess.artifact import Epochs
 from stages.train import loop
-from stages.train.artifact import make_decoder
 from stages.train.data import code_pictures, split_for_validation
-from stages.train.fitting import fit, run
+from stages.train.fitting import NetworkFitter, run
 from stages.train.loop import Trainer
 from stages.train.personal import ADAPTATION, keep_one_layer, mean_shift
+from stages.train.presets import PUBLISHED
 from stages.train.settings import ENCODERS, TrainSettings
 
 TRAINING, TEST, CHANNELS, SAMPLES = 500, 100, 8, 25
@@ -20,6 +20,7 @@ CPU = torch.device("cpu")
 RANDOM = np.random.default_rng(0)
 FEATURES = RANDOM.normal(size=(TRAINING + TEST, 4, 2, CHANNELS)).astype(np.float32)  # views, regions, width
 PLAIN = {"bands": False, "fusion": "original", "epochs": 6, "batch_size": 64, "learning_rate": 1e-3, "width": 32}
+PLAIN |= PUBLISHED
 
 
 class Pictures(PictureRows):
@@ -48,11 +49,8 @@ def data_of(*people):
 
 
 def trained(tmp_path, people, **options):
-    checkpoint = tmp_path / f"{hash(str(options))}.safetensors"
-    fitted = fit(TrainSettings(**PLAIN | options), data_of(*map(epochs_of, people)), Pictures(), CPU, checkpoint, None)
-    decoder = make_decoder(fitted.shape).eval()
-    decoder.load_state_dict(fitted.weights)
-    return decoder.requires_grad_(False)
+    scratch, data = tmp_path / str(hash(str(options))), data_of(*map(epochs_of, people))
+    return NetworkFitter(data, Pictures(), CPU, scratch, None, None).fit(TrainSettings(**PLAIN | options)).decoder()
 
 
 @torch.no_grad()

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from helpers import array, manifest
 from signals import describe
+from travel import save_tiny_backbone
 
 SHOWN = [f"{split}{number:02}" for split, count in (("train", 12), ("test", 3)) for number in range(count)] * 2
 COUNTS = np.random.default_rng(0).poisson(0.8, (len(SHOWN), 5, 12))
@@ -68,3 +69,18 @@ def test_trials_that_are_nothing_but_nan_are_counted_and_left_out(empty):
 def test_what_needs_a_time_axis_is_refused(empty):
     assert "no time axis, which --lowpass needs" in save(empty, COUNTS[:, :, 0]).fails("preprocess custom --lowpass 9")
     assert "trials first and channels second" in save(empty, COUNTS[:, :, 0].T).fails("preprocess custom")
+
+
+def test_one_value_a_trial_goes_through_every_command(empty):
+    shown = [f"{split}{number:02}" for split, count in (("train", 20), ("test", 4)) for number in range(count)] * 2
+    save(empty, np.random.default_rng(0).poisson(3, (len(shown), 5)), shown)
+    save_tiny_backbone(empty.root)
+    (empty.root / "caia.toml").write_text("[features]\nbackbone = 'timm:test_vit'\nweights = 'tiny.safetensors'")
+    for command in ("preprocess custom", "train --epochs 1", "eval --repetitions auto", "report", "export-model"):
+        empty.ok(command)
+    assert "failed" not in empty.ok("audit").stdout.lower()
+    empty.ok(
+        "decode caia-model data/custom/units.npy --gallery data/custom/pictures --table data/custom/units.csv --repetitions all --last --scores s.npy"
+    )
+    (scores,) = empty.workspace.glob("artifacts/scores/*")
+    np.testing.assert_allclose(np.load(empty.root / "s.npy")[20:, :4], array(scores, "scores"), atol=2e-3)

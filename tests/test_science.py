@@ -28,8 +28,9 @@ def lab(demo, empty):
 def test_the_demo_runs_every_stage_in_its_own_folder(demo):
     project, report = demo
     stages = [artifact["stage"] for artifact in report["built"]]
-    assert stages == ["epochs", "pictures", "saliency", "features", "model", "scores", "bands"]
+    assert stages == ["epochs", "pictures", "saliency", "features", "features", "model", "scores", "bands"]
     assert report["results"][0]["simulated"] and report["results"][0]["top5_p"] < 0.001
+    assert report["results"][0]["top1"] >= 0.3 and set(report["results"][0]["parts"]) == {"linear", "network"}
     assert [path.name for path in project.root.iterdir()] == ["caia-demo"]
     assert "SIMULATED" in (project.root / report["report"]).read_text(encoding="utf-8")
     log = project.ok("demo").stderr
@@ -61,12 +62,13 @@ def test_pure_noise_scores_chance(lab):
 
 
 @pytest.mark.parametrize("band", ["alpha", "beta", "gamma"])
-def test_a_planted_band_has_the_top_information(lab, band):
+def test_a_planted_band_has_the_top_information_and_weight(lab, band):
     lab.ok("simulate things-eeg data/things-eeg --layout ubp --test-showings 1 --band", band)
     lab.ok("train --epochs 3")
     for run in lab.json("export-bands")["runs"]:
         best = max(run["bands"], key=lambda each: each["information"])
         assert best["name"] == band and best["information"] > 0.6
+        assert best["weight"] == max(each["weight"] for each in run["bands"]) > 0.3
 
 
 def test_pure_noise_scores_chance_with_every_other_method(empty):

@@ -14,6 +14,7 @@ from stages.train.data import code_pictures, held_out_concepts, load_training
 from stages.workspace.store import Workspace
 
 TRAIN = "train --subject 3 --epochs 2"
+PLAIN = "--decoder network --regions mean --no-regularise --no-refit"
 # Saves after the tenth epoch and waits there, however fast the machine is.
 STALLS = """
 import threading
@@ -27,7 +28,7 @@ fitting.CHECKPOINT_SECONDS, fitting.save_checkpoint = -1, save_and_stall
 
 
 def weights(model):
-    return (model / "weights.safetensors").read_bytes()
+    return b"".join(path.read_bytes() for path in sorted(model.glob("*.safetensors")))
 
 
 def test_the_same_seed_gives_the_same_weights_and_another_does_not(trained):
@@ -38,7 +39,7 @@ def test_the_same_seed_gives_the_same_weights_and_another_does_not(trained):
 
 
 def test_a_killed_run_resumes_to_the_same_result(trained):
-    command = "train --subject 3 --epochs 20 --learning-rate 1e-5"
+    command = "train --subject 3 --epochs 20 --learning-rate 1e-5 --decoder network"
     trained.kill_once_there("artifacts/model/*.partial/resume/checkpoint-1.safetensors", command, prelude=STALLS)
     assert "partial" in [entry["state"] for entry in trained.json("status")["artifacts"]]
     if not torch.backends.mps.is_available():
@@ -73,15 +74,27 @@ def test_test_pictures_change_no_weight(trained):
     assert after != before and weights(after) == weights(before)
 
 
-def test_held_out_concepts_are_never_fitted(trained):
-    command = "train --subject 3 --epochs 1"
-    before = trained.made(command)
+def test_held_out_concepts_are_fitted_only_once_everything_is_chosen(trained):
+    def fitted():
+        plain, whole = (trained.made("train --subject 3 --epochs 1", options) for options in (PLAIN, ""))
+        before, after = (load_file(whole / f"{name}linear.safetensors")["filters"] for name in ("held-out-", ""))
+        assert before.shape == after.shape and not np.allclose(before, after)
+        return weights(plain), manifest(whole)["info"]
+
+    weights_before, info = fitted()
     epochs = trained.made("preprocess things-eeg --subject 3")
-    held_out = np.isin(array(epochs, "train_concept"), manifest(before)["info"]["validation_concepts"])
+    held_out = np.isin(array(epochs, "train_concept"), info["validation_concepts"])
     assert held_out.sum() == 4
     scramble(first(trained.data, "sub-03/*training.npy"), "preprocessed_eeg_data", held_out)
-    after = trained.made(command)
-    assert after != before and weights(after) == weights(before)
+    weights_after, other = fitted()
+    assert weights_after == weights_before and other["validation"] != info["validation"]
+    assert other["closed_form"]["layer_shares"] == info["closed_form"]["layer_shares"]
+
+
+def test_a_network_alone_is_trained_again_with_the_validation_pictures(trained):
+    once, again = (trained.made(TRAIN, "--decoder network", options) for options in ("--no-refit", ""))
+    assert (again / "held-out-weights.safetensors").read_bytes() == weights(once)
+    assert (again / "weights.safetensors").read_bytes() != weights(once)
 
 
 @pytest.mark.parametrize(("concepts", "expected"), [(1654, 200), (203, 40), (10, 2)])
@@ -90,7 +103,7 @@ def test_validation_takes_200_concepts_or_a_fifth(concepts, expected):
 
 
 def test_the_stored_weights_are_those_of_the_best_validation_epoch(trained):
-    path = trained.made("train --subject 3 --epochs 30")
+    path = trained.made("train --subject 3 --decoder network --no-refit --epochs 30")
     workspace = Workspace(trained.workspace)
     model = workspace.open(path)
     inputs = {name: workspace.get(key) for name, key in model.manifest.inputs.items()}
@@ -101,19 +114,22 @@ def test_the_stored_weights_are_those_of_the_best_validation_epoch(trained):
     history = [epoch["validation_mrr"] for epoch in model.info["history"]]
     assert np.mean([Ranks.of(matrix.numpy()).reciprocal() for matrix in scores]) == max(history)
     best = history.index(max(history)) + 1
-    assert best < 30 and weights(trained.made("train --subject 3 --epochs", best)) == weights(path)
+    assert best < 30 and weights(
+        trained.made("train --subject 3 --decoder network --no-refit --epochs", best)
+    ) == weights(path)
 
 
-def test_loso_learns_from_the_others_only(trained):
-    before = trained.made(TRAIN, "--loso")
+@pytest.mark.parametrize("loso", ["--loso", "--loso --joint"])
+def test_loso_learns_from_the_others_only(trained, loso):
+    before = trained.made(TRAIN, loso)
     assert manifest(before)["info"]["trained_on"] == ["sub-01", "sub-02"]
     (result,) = trained.json("eval")["results"]
     assert (result["subject"], result["split"]) == ("sub-03", "loso")
     for path in [*trained.data.rglob("sub-03/*.npy"), first(trained.data, "sub-01/*test.npy")]:
         scramble(path, "preprocessed_eeg_data")
-    assert weights(trained.made(TRAIN, "--loso")) == weights(before)
+    assert weights(trained.made(TRAIN, loso)) == weights(before)
     scramble(first(trained.data, "sub-01/*training.npy"), "preprocessed_eeg_data")
-    assert weights(trained.made(TRAIN, "--loso")) != weights(before)
+    assert weights(trained.made(TRAIN, loso)) != weights(before)
 
 
 @pytest.mark.parametrize(("switch", "gone"), [("bands", {"bands"}), ("attention", {"gate"}), ("boundary", set())])

@@ -88,7 +88,7 @@ def build_personal(job: Job, settings: TrainSettings, device_name: str) -> dict[
     final = load_model(shared)
     models = [load_model(shared, held_out=True) if settings.refit else final, final]
     data: TrainingData | None = None
-    if settings.adapt or (settings.joint and final.linear):
+    if settings.adapt or (final.linear and not settings.loso):  # a subject who is left out must stay unseen
         chosen = () if settings.adapt else shared.info["validation_concepts"]
         data = split_for_validation([own], pictures, channels, person.info["sfreq"], chosen)
     for number, decoder in enumerate(dict.fromkeys(each for model in models[::-1] for each in model.networks), 1):
