@@ -21,7 +21,9 @@ from caia_cli.output import as_json, printable, table, write_csv, write_file
 from caia_cli.settings_options import options_from
 from stages.portable.settings import DecodeSettings
 
-UNCALIBRATED = "~ Validation had fewer repetitions or pictures, so this confidence is from the nearest that it had."
+UNCALIBRATED = (
+    "~ Validation had too few pictures or repetitions, so this confidence is from the nearest that it allows."
+)
 
 
 def _shown(event: Mapping[str, Any]) -> dict[str, object]:

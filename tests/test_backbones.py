@@ -50,7 +50,7 @@ def untrained(project, name, file="own.safetensors"):
 def test_vit_b16_matches_plain_open_clip(project):
     published("timm/vit_base_patch16_clip_224.openai", "open_clip_model.safetensors")
     tower = open_clip.create_model("ViT-B-16-quickgelu", pretrained="openai").visual
-    made = project.made(ORIGINAL, "ViT-B-16/openai")
+    made = project.made(ORIGINAL, "ViT-B-16/openai --layer middle")
     pixels = scaled(pictures_of(project, made)[:1], tower.preprocess_cfg)
     (tokens,), embedding = outputs(tower, [tower.transformer.resblocks[5]], pixels)
     assert_features(made, joined([as_map(tokens)], 4), 0.999, slice(1))
@@ -112,7 +112,7 @@ def test_no_layer_past_the_last_one_runs(project, monkeypatch, name, wanted, lat
         return model
 
     monkeypatch.setattr(timm, "create_model", watched)
-    project.ok(ORIGINAL, f"timm:{name} --weights own.safetensors")
+    project.ok(ORIGINAL, f"timm:{name} --weights own.safetensors --layer middle")
     assert ran == {wanted}
 
 
@@ -152,7 +152,7 @@ def test_weights_must_be_tensors_and_complete(project):
         ("RN101", "Give --weights FILE, or choose from: RN101/openai, "),
         ("timm:resnet188", "Did you mean 'resnet18'?"),
         ("timm:resnet18.best", "timm:resnet18.a1_in1k, "),
-        ("timm:test_vit --layer stage3", "choose from block1 to block6, middle, several or final"),
+        ("timm:test_vit --layer stage3", "choose from block1 to block6, middle, several, depths, colour or final"),
     ],
 )
 def test_a_wrong_name_gets_the_right_ones(project, options, message):

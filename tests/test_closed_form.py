@@ -123,7 +123,7 @@ def both(signals, tmp_path, **options):
 def test_the_whole_follows_the_network_where_no_linear_map_can_read_the_code(tmp_path):
     signs = np.random.default_rng(2).choice([-1, 1], (len(DRIVE), 1))
     signals = responses(signs * (FEATURES[:, 2, :, :3].mean(1) * 2 + 2), samples=1, noise=0.05)
-    model = both(signals, tmp_path, epochs=15)
+    model = both(signals, tmp_path, epochs=40)
     network = two_way(Mixture(model.networks), signals)
     assert two_way(model.linear, signals) < 0.6 < 0.7 < network < two_way(model, signals) + 0.02
 

@@ -169,7 +169,7 @@ def test_a_numpy_array(lab):
     write(lab.data / "labels.csv", BY_NAME, "onset,image")  # the array may be in either order
     assert "'trial' column" in lab.fails(PREPROCESS)
     np.save(lab.data / "trials.npy", epochs(TRIALS).get_data().transpose(1, 2, 0))
-    assert "trials x channels x time" in lab.fails(PREPROCESS)
+    assert "trials first and channels second" in lab.fails(PREPROCESS)
 
 
 def test_runs_days_and_subjects_combine_by_channel_name(lab):

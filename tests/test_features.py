@@ -58,10 +58,11 @@ def assert_features(made, expected, lowest, rows=slice(None)):
 
 @torch.no_grad()
 def plain_rn50(tower, copies, stages, grid):
-    layers = [tower.stem(clip_input(copies.reshape(-1, 3, 224, 224)))]
+    pixels = clip_input(copies.reshape(-1, 3, 224, 224))
+    layers = [tower.stem(pixels)]
     for layer in [tower.layer1, tower.layer2, tower.layer3, tower.layer4, tower.attnpool][: max(stages)]:
         layers.append(layer(layers[-1]))
-    return joined([layers[stage] for stage in stages], grid)
+    return joined([layers[stage] if stage else pixels for stage in stages], grid)
 
 
 def blurred(picture, kernel):
@@ -78,7 +79,7 @@ def centre_blurred(picture, kernel):
 @pytest.mark.parametrize(
     ("options", "stages", "grid", "lowest"),
     [
-        ("", [3], 4, 0.999),
+        ("", [0, 1, 2, 3], 4, 0.999),
         ("--layer several --grid 3 --precision float32", [2, 3], 3, 0.999999),
         ("--layer stage4", [4], 4, 0.999),
         ("--layer final --precision float32", [5], 1, 0.999999),
@@ -139,9 +140,13 @@ def test_other_views_depend_on_pictures_and_fit_but_not_on_saliency(project):
 
 
 def test_every_spelling_of_the_same_layers_has_one_key(project):
-    for spellings in (["", "--layer middle", "--layer Layer3"], ["--layer several", "--layer 3,stage2 middle"]):
+    for spellings in (
+        ["", "--layer depths", "--layer Layer3 Color 1 several"],
+        ["--layer 2 middle", "--layer 3,stage2"],
+    ):
         assert len({project.made("features --views original", spelling) for spelling in spellings}) == 1
-    assert "choose from stage1 to stage4, middle, several or final" in project.fails("features --layer block3")
+    assert "choose from stage1 to stage4, middle, several, depths" in project.fails("features --layer block3")
+    assert "goes with a layer" in project.fails("features --layer colour")
 
 
 @pytest.mark.parametrize("views", ["pair", "original"])

@@ -49,7 +49,6 @@ def test_a_preset_holds_for_its_own_run_and_never_sees_the_test(trained, preset,
 
 def test_best_keeps_a_window_that_the_user_chose(trained):
     trained.ok("preprocess things-eeg --tmin 0.2 --tmax 0.8")
-    trained.ok("features --grid 4")
     trained.ok(TRAIN, "--preset best --decoder linear")
     assert trained.json("eval")["results"][0]["window"] == [0.2, 0.8]
 
@@ -88,7 +87,10 @@ def test_presets_have_other_settings_for_meg(empty, simulated):
 
 def test_each_fusion_and_filter_gives_its_own_model(trained):
     options = [f"--fusion {name}" for name in ("original", "centre", "saliency", "linear", "mask", "attention")]
-    options += [f"--static-filter {name}" for name in ("low", "mid", "high")] + ["--protocol paired", "--regions each"]
+    options += [f"--static-filter {name}" for name in ("low", "mid", "high")] + [
+        "--protocol paired",
+        "--regions each --width 8",
+    ]
     found = set()
     for option in options:
         trained.ok(NETWORK, option)
@@ -108,10 +110,10 @@ def test_an_ensemble_averages_models_of_different_seeds(trained):
 
 def test_validation_chooses_the_parts(trained):
     def validation(*options):
-        return manifest(trained.made(TRAIN, *options))["info"]["best"]["validation_mrr"]
+        return manifest(trained.made(NETWORK, "--width 8", *options))["info"]["best"]["validation_mrr"]
 
     expected = {regions: validation("--regions", regions) for regions in ("mean", "each")}
-    info = manifest(trained.made(TRAIN, "--regions mean --choose regions"))["info"]
+    info = manifest(trained.made(NETWORK, "--width 8 --regions mean --choose regions"))["info"]
     assert info["tried"] == [{"part": "regions", "validation_mrr": expected, "chosen": max(expected, key=expected.get)}]
     assert info["architecture"]["regions"] == info["tried"][0]["chosen"]
 
@@ -166,7 +168,7 @@ def test_calibration_changes_one_part_from_training_trials_and_is_labelled(train
 
 
 def test_best_across_subjects_uses_the_methods_for_that(trained):
-    best = "--preset best --loso --ensemble 1 --choose none --fusion centre"
+    best = "--preset best --loso --ensemble 1"
     model = manifest(trained.made(TRAIN, best))
     assert all(model["settings"][name] for name in ("multi_positive", "mixup", "mean_shift"))
     assert trained.json("eval")["results"][0]["protocol"] == "calibrated"

@@ -78,9 +78,8 @@ def test_one_value_a_trial_goes_through_every_command(empty):
     (empty.root / "caia.toml").write_text("[features]\nbackbone = 'timm:test_vit'\nweights = 'tiny.safetensors'")
     for command in ("preprocess custom", "train --epochs 1", "eval --repetitions auto", "report", "export-model"):
         empty.ok(command)
-    assert "failed" not in empty.ok("audit").stdout.lower()
-    empty.ok(
-        "decode caia-model data/custom/units.npy --gallery data/custom/pictures --table data/custom/units.csv --repetitions all --last --scores s.npy"
-    )
+    assert "0 failed" in empty.ok("audit").stdout
+    events = "--table data/custom/units.csv --repetitions all --last"
+    empty.ok("decode caia-model data/custom/units.npy --gallery data/custom/pictures --scores s.npy", events)
     (scores,) = empty.workspace.glob("artifacts/scores/*")
     np.testing.assert_allclose(np.load(empty.root / "s.npy")[20:, :4], array(scores, "scores"), atol=2e-3)

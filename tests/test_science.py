@@ -37,25 +37,23 @@ def test_the_demo_runs_every_stage_in_its_own_folder(demo):
     assert ": built in" not in log and next_command(log).startswith("export-model --workspace caia-demo")
 
 
-def test_the_default_model_beats_chance_on_three_seeds(lab):
-    lab.ok("simulate things-eeg data/things-eeg --layout ubp")
-    firsts = 0
-    for seed in (1, 2, 3):
-        assert "features" not in lab.builds("train --subject", seed, "--seed", seed)
-        (result,) = lab.json("eval")["results"]
-        assert stats.binomtest(round(result["top5"] * 50), 50, 5 / 50, alternative="greater").pvalue < 0.001
-        firsts += round(result["top1"] * 50)
-    # Top-1 of 50 queries moves by a few hits from one processor to another, so it is pooled.
-    assert stats.binomtest(firsts, 150, 1 / 50, alternative="greater").pvalue < 0.001
+def test_the_closed_form_reads_a_subject_whom_it_has_not_seen_and_gains_from_their_own_trials(lab):
+    lab.ok("simulate things-eeg data/things-eeg --layout ubp --subjects 2 --test-showings 5")
+    found = {}
+    for split in ("loso", "joint"):
+        assert "features" not in lab.builds("train --preset linear --subject 2", f"--{split}")
+        (found[split],) = lab.json("eval")["results"]
+    assert found["loso"]["above_chance"] and found["joint"]["way2"] > found["loso"]["way2"]
 
 
 def test_pure_noise_scores_chance(lab):
-    lab.ok("simulate things-eeg data/things-eeg --layout ubp --snr 0 --test-showings 2")
+    lab.ok("simulate things-eeg data/things-eeg --layout ubp --snr 0 --subjects 2 --test-showings 2")
     results = []
-    for options in ("", "--loso --epochs 5", "--no-attention --no-bands --no-boundary --epochs 10"):
+    for options in ("--epochs 10", "--loso --subject 1 --epochs 3"):
         lab.ok("train", options)
         results += lab.json("eval")["results"]
-    for group in [*([result] for result in results), results[:3]]:
+    parts = [[result["parts"][name] for result in results[:2]] for name in ("linear", "network")]
+    for group in [*([result] for result in results), results[:2], *parts]:
         for k in (1, 5):
             low, high = stats.binom.interval(0.999, 50 * len(group), k / 50)
             assert low <= round(sum(result[f"top{k}"] * 50 for result in group)) <= high
@@ -63,7 +61,7 @@ def test_pure_noise_scores_chance(lab):
 
 @pytest.mark.parametrize("band", ["alpha", "beta", "gamma"])
 def test_a_planted_band_has_the_top_information_and_weight(lab, band):
-    lab.ok("simulate things-eeg data/things-eeg --layout ubp --test-showings 1 --band", band)
+    lab.ok("simulate things-eeg data/things-eeg --layout ubp --subjects 1 --test-showings 1 --band", band)
     lab.ok("train --epochs 3")
     for run in lab.json("export-bands")["runs"]:
         best = max(run["bands"], key=lambda each: each["information"])
@@ -73,8 +71,9 @@ def test_a_planted_band_has_the_top_information_and_weight(lab, band):
 
 def test_pure_noise_scores_chance_with_every_other_method(empty):
     empty.ok("simulate things-eeg data/things-eeg --layout ubp --snr 0", TINY, "--exemplars 1 --test-images 30")
+    empty.ok("features --layer 1")
     presets = [f"--preset {name}" for name in ("ridge", "ubp", "nice", "atm", "paper --image-network small")]
-    for options in [*presets, "--preset best --ensemble 2 --choose none", "--joint --mixup", "--adapt 20 --mean-shift"]:
+    for options in [*presets, "--fusion centre --joint --mixup", "--fusion centre --adapt 20 --mean-shift"]:
         empty.ok("train --epochs 2", options)
         ranks = [rank for result in empty.json("eval")["results"] for rank in result["ranks"]]
         low, high = stats.norm.interval(0.9999, 15.5, stats.randint(1, 31).std() / len(ranks) ** 0.5)

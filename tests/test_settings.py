@@ -33,7 +33,7 @@ def test_a_source_added_to_the_file_replaces_the_default_one(trained, simulated)
 def test_editing_the_file_makes_results_stale(trained):
     (trained.root / "caia.toml").write_text("[features]\ngrid = 2")
     assert "grid was 4, now 2" in trained.ok("status").stdout
-    assert trained.builds("run") == ["bands", "features", "model", "scores"]
+    assert trained.builds("run") == ["bands", "features", "features", "model", "scores"]
 
 
 @pytest.mark.parametrize(

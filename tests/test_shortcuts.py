@@ -105,7 +105,8 @@ def test_an_exported_model_keeps_its_shortcuts(empty):
     with_pictures(empty, textures(2))
     empty.ok("decode caia-model", first(empty.root, "day1_test*.fif"), "--gallery", empty.data)
     recipes = [manifest(folder)["info"]["recipe"] for folder in empty.workspace.glob("artifacts/features/*")]
-    assert recipes == [trained_on] * 2 and trained_on["size"] == 64
+    assert len(recipes) == 4 and recipes.count(trained_on) == 2
+    assert {(recipe["size"], recipe["precision"]) for recipe in recipes} == {(64, trained_on["precision"])}
 
 
 @given(st.integers(0, 2**32 - 1))

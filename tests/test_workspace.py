@@ -34,7 +34,7 @@ def test_with_nothing_changed_every_stage_is_up_to_date_without_importing_torch(
         ("preprocess things-eeg --subject 3 --tmax 0.4", ["epochs", "model"]),
         ("preprocess things-eeg --subject 3 --channels O1 O2", ["epochs", "model"]),
         ("saliency --w0 0.3", ["features", "model", "saliency"]),
-        ("features --layer 1", ["features", "model"]),
+        ("features --layer 1", ["features", "features", "model"]),
         ("train --subject 3 --epochs 2 --seed 1", ["model"]),
         ("train --subject 2 --epochs 2", ["model"]),
         ("train --subject 03 --epochs 2 --device cpu", []),
@@ -76,7 +76,7 @@ def test_a_replaced_picture_is_noticed_and_only_it_is_computed(trained):
     assert path.name in stale(trained)["pictures"]
     assert f"{path.name} changed" in trained.fails("eval")
     assert trained.json("eval --run", model.name)["results"][0]["run"] == model.name
-    assert trained.builds("run") == ["bands", "features", "model", "pictures", "saliency", "scores"]
+    assert trained.builds("run") == ["bands", "features", "features", "model", "pictures", "saliency", "scores"]
     patched = trained.made("features")
     assert manifest(patched)["info"]["computed"] == 1
     reused = array(patched, "features")
@@ -136,7 +136,7 @@ def test_clean_keeps_what_cannot_be_rebuilt_unless_told(trained):
     shutil.rmtree(first(trained.data, "sub-01"))
     shutil.rmtree(trained.data / "images")
     trained.ok("clean --all --models --yes")
-    assert left() == ["epochs sub-01", "features", "pictures", "saliency"]
+    assert left() == ["epochs sub-01", "features", "features", "pictures", "saliency"]
     trained.ok("clean --all --orphans --yes")
     assert left() == []
 

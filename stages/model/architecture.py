@@ -1,5 +1,6 @@
 """All that it takes to build a decoder anew. The training settings of the same names say what each part means."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 BLENDS = ("attention", "linear", "mask")  # the fusions that mix the two blurred copies
@@ -39,6 +40,6 @@ class Architecture:
     width: int = 512
     logit_scale: float | None = None
     regularise: bool = False
-    layer_widths: tuple[int, ...] = ()  # they add up to `feature_width`
+    layer_widths: Sequence[int] = ()  # they add up to `feature_width`
     sharp: bool = False  # whether the sharp picture follows the `views`
     components: int = 0  # of a picture's code, for weighted regions and the closed form

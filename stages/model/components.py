@@ -20,6 +20,16 @@ BLOCK_PRIOR, POSITION_PRIOR = 1.0, 4.0  # in degrees of freedom that speak for n
 NOISE_RATIOS = torch.logspace(-1.5, 3, 19)
 
 
+def _leading_axes(vectors: Tensor, count: int) -> Tensor:
+    """Return nearly the `main_axes`, several times faster where they are few of many."""
+    flat = vectors.flatten(0, -2)
+    if flat.shape[1] <= 2 * count:
+        return main_axes(flat, count)
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(0)
+        return torch.svd_lowrank(flat.T @ flat, count + count // 4)[0][:, :count]
+
+
 class FeatureAxes(nn.Module):
     """Reduces features (pictures, views, regions, width) to each layer's principal axes, at every grid position.
 
@@ -59,7 +69,7 @@ class FeatureAxes(nn.Module):
             for own, kept in zip(self.inputs, self.outputs, strict=True):
                 values = self.group(features[..., own], group)
                 values = values - values.mean(0)
-                axes = main_axes(values, kept.stop - kept.start)
+                axes = _leading_axes(values, kept.stop - kept.start)
                 variance = (values @ axes).square().sum(2).mean()
                 self.axes[group, own, : axes.shape[1]] = axes * variance.rsqrt() if variance > 1e-12 else 0
 
@@ -174,8 +184,8 @@ class ComponentCoder(Coder):
         if self.change_axes.numel():
             even = self.reduced.reduce(self.reduced.group(features, 0), 0)
             self.look_centre.copy_(even.mean((0, 1)))
-            self.look_axes.copy_(main_axes(even - self.look_centre, self.look_axes.shape[1]))
-            self.change_axes.copy_(main_axes(self._change(features), self.change_axes.shape[1]))
+            self.look_axes.copy_(_leading_axes(even - self.look_centre, self.look_axes.shape[1]))
+            self.change_axes.copy_(_leading_axes(self._change(features), self.change_axes.shape[1]))
             blurred = self.directions.view(self.reduced.groups, *even.shape[1:], -1)[0]
             self.region_axes.copy_(self.change_axes.T @ blurred)
 

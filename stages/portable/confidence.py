@@ -1,7 +1,7 @@
 """Turns scores into probabilities: a softmax whose sharpness was fitted on validation trials.
 
-Validation pictures are shown only a few times. Beyond that, a score is taken to be a part that repeats plus noise
-whose variance falls as 1 / n, which gives the scores that more repetitions would have had.
+Validation pictures are shown only a few times. Beyond that, a score is taken to be a part that the pictures predict,
+a part that repeats although the features miss it, and noise whose variance falls as 1 / n.
 """
 
 import math
@@ -14,6 +14,7 @@ from pydantic import BaseModel, NonNegativeFloat, PositiveInt, model_validator
 SIZES = (2, 5, 10, 20, 50, 100, 200, 500)
 FEWEST_DRAWS = 2000  # of a query with its wrong candidates, for each fit
 MOST_REPETITIONS = 256
+MOST_PREDICTED = 0.8  # of what repeats: the features always miss some
 SHARPEST = 30  # per standard deviation of the scores
 
 
@@ -67,48 +68,53 @@ def _fitted(draws: np.ndarray, queries: int) -> float:
     return float(minimize_scalar(loss, bounds=(0, limit), options={"xatol": limit * 1e-4}).x)
 
 
-def _centred(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return each query's right score and its wrong ones, less the mean of those."""
+def _wrong_centred(scores: np.ndarray) -> np.ndarray:
     wrong = _wrong(scores)
-    return scores.diagonal() - wrong.mean(1), wrong - wrong.mean(1, keepdims=True)
+    return wrong - wrong.mean(1, keepdims=True)
 
 
-def _reliability(scores: Mapping[int, Sequence[np.ndarray]]) -> float | None:
+def _repeating_share(scores: Mapping[int, Sequence[np.ndarray]]) -> float | None:
     """Estimate the share of a single trial's score variance that repeats, from groups that share no trial."""
     count = max((count for count, groups in scores.items() if len(groups) > 1), default=0)
     if not count:
         return None
-    first, second = (_centred(group)[1] for group in scores[count][:2])
+    first, second = map(_wrong_centred, scores[count][:2])
     correlation = (first * second).mean() / max(first.std() * second.std(), 1e-24)
     # Noise can make it seem that nothing repeats, which would promise gains without end.
     repeats = float(np.clip(correlation, len(first) ** -0.5 / 2, 1))
     return repeats / (count - (count - 1) * repeats)
 
 
-def _with_less_noise(scores: np.ndarray, gain: float) -> np.ndarray:
-    """Return the scores as they would be if the right answers stood out `gain` times as far."""
-    margins, wrong = _centred(scores)
-    # Where margins vary more than wrong scores do, the pictures differ in how well they show, and that grows too.
-    variance = margins.var() + (gain**2 - 1) * max(0, margins.var() - wrong.var())
-    wider = gain * margins.mean() + (margins - margins.mean()) * np.sqrt(variance / max(margins.var(), 1e-24))
-    clearer = scores.copy()
-    np.fill_diagonal(clearer, scores.diagonal() + wider - margins)
-    return clearer
+def _predicted_share(scores: np.ndarray) -> float:
+    """Estimate the share of the wrong scores' variance that the two pictures alone explain.
+
+    Picture i's response fits picture j as well as j's fits i, but for noise and for what the features miss.
+    """
+    square = scores[:, : len(scores)]
+    lopsided = square - square.T
+    lopsided = lopsided - lopsided.mean(0) - lopsided.mean(1, keepdims=True)
+    return max(0.0, float(1 - _wrong(lopsided).var() / 2 / max(_wrong_centred(square).var(), 1e-24)))
+
+
+def _sharpening(single: float, predicted: float, measured: int, count: int) -> float:
+    """Return the factor on the sharpness from the `measured` number of repetitions to `count`.
+
+    The sharpness is the right answer's lead over the variance that the pictures leave unexplained.
+    """
+    before, after = (n * single / (1 + (n - 1) * single) for n in (measured, count))  # Spearman and Brown
+    predicted = min(predicted, MOST_PREDICTED * before)
+    return math.sqrt(after / before) * (1 - predicted) / (1 - predicted * after / before)
 
 
 def calibrate(scores: Mapping[int, Sequence[np.ndarray]]) -> Calibration:
     """For each count of repetitions: queries x candidates matrices, with the right answers on the diagonal."""
-    scores, most = dict(scores), max(scores)
-    if single := _reliability(scores):
-
-        def reliability(count: int) -> float:
-            return count * single / (1 + (count - 1) * single)  # Spearman and Brown's formula
-
-        for count in (2**power for power in range(most.bit_length(), MOST_REPETITIONS.bit_length())):
-            gain = math.sqrt(reliability(count) / reliability(most))
-            scores[count] = [_with_less_noise(matrix, gain) for matrix in scores[most]]
-    counts = sorted(scores)
+    counts, most = sorted(scores), max(scores)
     pictures = scores[counts[0]][0].shape[1]
     sizes = [*(size for size in SIZES if size < pictures), pictures]
     table = [[_fitted(_draws(scores[count], size), len(scores[count][0])) for size in sizes] for count in counts]
+    if single := _repeating_share(scores):
+        predicted, measured = _predicted_share(scores[most][0]), table[-1]
+        for count in (2**power for power in range(most.bit_length(), MOST_REPETITIONS.bit_length())):
+            counts.append(count)
+            table.append([sharpness * _sharpening(single, predicted, most, count) for sharpness in measured])
     return Calibration(pictures=pictures, repetitions=counts, sizes=sizes, sharpness=table)

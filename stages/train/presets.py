@@ -52,7 +52,6 @@ PRESETS: dict[str, dict[str, Values]] = {
     "best": {
         "preprocess by default": {"tmax": 0.6, "or_shorter": True},
         "preprocess on meg": ALL_CHANNELS,
-        "features by default": {"grid": 7},
         "train": {"ensemble": 3, "epochs": 100},
         "train loso": {"multi_positive": True, "mixup": True, "mean_shift": True},
     },
