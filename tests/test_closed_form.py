@@ -79,6 +79,14 @@ def test_pictures_beyond_the_landmarks_are_fitted_too(monkeypatch):
     assert all_of_them > few + 0.02
 
 
+def test_a_long_stretch_without_a_response_costs_little():
+    brief = responses(DRIVE, noise=0)
+    padded = np.pad(brief, ((0, 0), (0, 0), (0, 140)))
+    padded += np.random.default_rng(3).normal(0, 6, padded.shape).astype(np.float32)
+    short, long = (two_way(solve(data_of(each), Pictures(), True).final, each) for each in (padded[..., :10], padded))
+    assert 0.7 < short - 0.04 < long
+
+
 def test_the_regression_is_ridge():
     from sklearn.linear_model import Ridge
 

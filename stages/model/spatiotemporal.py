@@ -12,6 +12,8 @@ from torch import Tensor, nn
 VARIANCE_FLOOR = 0.1  # of the median channel's, so that a nearly silent unit is not blown up
 LEAST_SHRINKAGE = 1e-4
 FOCUS_FLOOR = 0.02
+SMOOTHING = 1 / 16  # of the window
+HALF_PASSED = 0.25  # of the strongest time's driven variance; all times well above it count alike
 INPUT_SIZE = 2.0  # a standard deviation that takes a fresh network's units well into their bend
 # How the pattern that pictures drive is estimated: not at all, for each channel and frequency, or in full.
 FAMILIES = ("none", "diagonal", "full")
@@ -60,15 +62,28 @@ def weighted_covariance(signals: Tensor, weights: Tensor) -> Tensor:
     return (signals * weights[:, None, None]).flatten(0, 1).T @ signals.flatten(0, 1)
 
 
+def _gains(evidence: Tensor, noise: float = 2) -> Tensor:
+    """Turn driven variances, in standard errors, into amplitudes. Those that `noise` could reach are shrunk."""
+    evidence = evidence.clamp(min=0)
+    variances = evidence.square() / (evidence + noise) + FOCUS_FLOOR
+    return (variances / variances.mean()).sqrt()
+
+
 def _emphasis(excess: Tensor, family: str, basis: Tensor) -> Tensor:
     """Turn a covariance, in units of its standard error under noise, into a symmetric map that stresses it."""
     if family == "full":
-        (strength, basis), noise = torch.linalg.eigh(excess), 2 * len(excess) ** 0.5
-    else:
-        strength, noise = ((excess @ basis) * basis).sum(0) / 2**0.5, 2
-    strength = strength.clamp(min=0)
-    strength = strength.square() / (strength + noise) + FOCUS_FLOOR
-    return basis * (strength / strength.mean()).sqrt() @ basis.T
+        values, basis = torch.linalg.eigh(excess)
+        return basis * _gains(values, 2 * len(excess) ** 0.5) @ basis.T
+    return basis * _gains(((excess @ basis) * basis).sum(0) / 2**0.5) @ basis.T
+
+
+def _envelope(excess: Tensor) -> Tensor:
+    """Return a gain for each time, so that the part of a long window without a response adds little noise."""
+    times = torch.arange(len(excess)) / len(excess)
+    nearby = (-0.5 * ((times[:, None] - times) / SMOOTHING).square()).exp()
+    variances = _gains(nearby @ excess.diagonal() / (2**0.5 * nearby.norm(dim=1))).square()
+    passed = variances / (variances + HALF_PASSED * variances.max())
+    return (passed / passed.mean()).sqrt()
 
 
 def focus(whitened: Tensor, weights: Tensor, error: Tensor, family: str) -> Separable:
@@ -83,10 +98,14 @@ def focus(whitened: Tensor, weights: Tensor, error: Tensor, family: str) -> Sepa
     def excess(signals: Tensor, other: Tensor) -> Tensor:
         return weighted_covariance(signals, weights) / (error * (other @ other).norm())
 
-    for turn in range(2 * (family != "none")):
-        times = _emphasis(excess(channels @ whitened if turn else whitened, channels), family, cosines)
+    if family == "none":
+        return Separable(channels, times)
+    over_time = excess(whitened, channels)
+    for _ in range(2):
+        times = _emphasis(over_time, family, cosines)
         channels = _emphasis(excess((whitened @ times).mT, times), family, torch.eye(n_channels))
-    return Separable(channels, times)
+        over_time = excess(channels @ whitened, channels)
+    return Separable(channels, times * _envelope(over_time))
 
 
 class FocusedInput(nn.Module):
