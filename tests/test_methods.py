@@ -65,6 +65,14 @@ def test_the_linear_preset_needs_no_saliency_and_works_across_subjects(empty, si
         assert {check["state"] for check in empty.json("audit")["results"][0]["checks"]} <= {"passed", "not run"}
 
 
+def test_without_the_picture_files_training_goes_on_with_the_blur_pair(trained):
+    shutil.rmtree(trained.data / "images")
+    shutil.rmtree(trained.workspace / "artifacts/features" / manifest(trained.made(TRAIN))["inputs"]["sharp"])
+    for options in ("", "--preset linear"):
+        assert "sharp picture are left out" in trained.ok(TRAIN, options).stderr
+        assert trained.json("eval")["results"][0]["n_candidates"] == 6
+
+
 def test_the_whole_is_the_weighted_mean_of_its_parts(trained):
     (folder,) = trained.workspace.glob("artifacts/scores/*")
     parts = manifest(folder)["info"]["parts"]
@@ -190,6 +198,7 @@ def test_a_braindecode_model_is_an_encoder(trained):
     ("options", "message"),
     [
         ("--mean-shift", "Add --loso"),
+        ("--preset linear --fusion centre", "not one copy"),
         ("--mixup", "need several subjects"),
         ("--picture-map adapter", "needs --picture-map linear"),
         ("--preset ridge --ensemble 2", "closed form"),

@@ -323,7 +323,7 @@ def test_a_damaged_newer_or_missing_model_and_a_poor_gallery_are_refused(exporte
     command, card = ("decode caia-model", TEST, GALLERY), exported.root / "caia-model/model.json"
     stored = json.loads(card.read_text())
     wider = {name: stored[name] | {"components": 77} for name in ("architecture", "linear") if stored[name]}
-    for change, message in (({"format_version": 2}, "newer"), ({"signal": 1}, "damaged"), (wider, "not describe")):
+    for change, message in (({"format_version": 99}, "newer"), ({"signal": 1}, "damaged"), (wider, "not describe")):
         card.write_text(json.dumps(sealed(stored | change)))
         assert message in exported.fails(*command)
     card.write_text(json.dumps(stored))

@@ -8,6 +8,8 @@ from helpers import array, manifest
 from signals import describe
 from travel import save_tiny_backbone
 
+from stages.train.data import held_out_concepts
+
 SHOWN = [f"{split}{number:02}" for split, count in (("train", 12), ("test", 3)) for number in range(count)] * 2
 COUNTS = np.random.default_rng(0).poisson(0.8, (len(SHOWN), 5, 12))
 MEANS = (COUNTS[:15] + COUNTS[15:]) / 2
@@ -83,3 +85,17 @@ def test_one_value_a_trial_goes_through_every_command(empty):
     empty.ok("decode caia-model data/custom/units.npy --gallery data/custom/pictures --scores s.npy", events)
     (scores,) = empty.workspace.glob("artifacts/scores/*")
     np.testing.assert_allclose(np.load(empty.root / "s.npy")[20:, :4], array(scores, "scores"), atol=2e-3)
+
+
+def test_a_joint_model_serves_a_subject_who_saw_none_of_the_validation_concepts(empty):
+    names = [f"train{number:02}" for number in range(20)]
+    unseen = held_out_concepts(np.array(names))
+    for subject, pictures in (("sub-01", names), ("sub-02", np.setdiff1d(names, unseen))):
+        shown = [*pictures, "test00", "test01"]
+        np.save(describe(empty, f"{subject}_units", shown, None), np.random.default_rng(0).poisson(3, (len(shown), 5)))
+    save_tiny_backbone(empty.root)
+    (empty.root / "caia.toml").write_text("[features]\nbackbone = 'timm:test_vit'\nweights = 'tiny.safetensors'")
+    empty.ok("preprocess custom")
+    model = manifest(empty.made("train --preset linear --joint --subject 2"))
+    assert [concept.removeprefix("pictures/") for concept in model["info"]["validation_concepts"]] == unseen.tolist()
+    assert empty.json("eval")["results"][0]["n_candidates"] == 2

@@ -115,17 +115,14 @@ class Plan:
     def saliency(self) -> Step:
         return self.picture_steps.saliency(self.saliency_settings)
 
-    def _sharp(self, settings: FeatureSettings) -> FeatureSettings:
-        return settings.sharp(self.sources.backbone(settings.backbone))
-
-    def _with_sharp(self, settings: FeatureSettings) -> dict[str, FeatureSettings]:
-        """Return these features, and those of the sharp picture if they differ and can be had."""
-        sharp = self._sharp(settings)
+    def _with_sharp(self, settings: FeatureSettings, alone: bool = False) -> dict[str, FeatureSettings]:
+        """Return these features with those of the sharp picture, or the latter `alone`, if they can be had."""
+        sharp = settings.sharp(self.sources.backbone(settings.backbone))
         step, other = (self.picture_steps.features(each, self.saliency_settings) for each in (sharp, settings))
         if self.sources.pictures_are_gone and not self.workspace.path_of(step).exists():
             log.warning("warning: the picture files are gone, so the features of the sharp picture are left out")
             return {"features": settings}
-        return {"features": settings} | ({"sharp": sharp} if step.key != other.key else {})
+        return {"features": sharp} if alone or step.key == other.key else {"features": settings, "sharp": sharp}
 
     @cached_property
     def chosen_features(self) -> dict[str, FeatureSettings]:
@@ -139,7 +136,7 @@ class Plan:
         train = self.train_settings
         settings = self.feature_settings.model_copy(update={"views": train.views})
         if train.decoder == LINEAR and train.views == "original":
-            return {"features": self._sharp(settings)}
+            return self._with_sharp(settings.model_copy(update={"views": "pair"}), alone=True)
         return self._with_sharp(settings) if train.solves else {"features": settings}
 
     def feature_steps(self, features: Mapping[str, FeatureSettings]) -> dict[str, Step]:

@@ -11,7 +11,7 @@ from stages.model.architecture import Architecture
 from stages.portable.confidence import Calibration
 from stages.preprocess.settings import PreprocessSettings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 2 added the closed form and the sharp picture
 CLEANING = {"baseline", "highpass", "lowpass", "notch", "reference", "reject", "trigger_delay"}
 
 

@@ -15,7 +15,7 @@ from stages.model.mixture import Mixture, held_out_log_likelihoods
 from stages.preprocess.artifact import Epochs, labelled
 from stages.train.artifact import learned_from, load_model, save_learned, save_model
 from stages.train.build import about
-from stages.train.closed_form import blended, solve
+from stages.train.closed_form import FOLDS, blended, solve
 from stages.train.data import TrainingData, code_pictures, split_for_validation, training_epochs
 from stages.train.fitting import run
 from stages.train.joining import joined, validation_scores
@@ -88,8 +88,10 @@ def build_personal(job: Job, settings: TrainSettings, device_name: str) -> dict[
     final = load_model(shared)
     models = [load_model(shared, held_out=True) if settings.refit else final, final]
     data: TrainingData | None = None
-    if settings.adapt or (final.linear and not settings.loso):  # a subject who is left out must stay unseen
-        chosen = () if settings.adapt else shared.info["validation_concepts"]
+    chosen = () if settings.adapt else shared.info["validation_concepts"]
+    # A subject who is left out must stay unseen. One who saw too little keeps everyone's closed form.
+    seen = np.isin(np.unique(own.concepts), chosen)
+    if settings.adapt or (final.linear and not settings.loso and seen.sum() >= 2 and len(seen) - seen.sum() >= FOLDS):
         data = split_for_validation([own], pictures, channels, person.info["sfreq"], chosen)
     for number, decoder in enumerate(dict.fromkeys(each for model in models[::-1] for each in model.networks), 1):
         keep_one_layer(decoder, known.index(subject) if subject in known else None)

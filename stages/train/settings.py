@@ -176,6 +176,8 @@ class TrainSettings(Settings):
     def _parts_fit_together(self) -> Self:
         if self.decoder == LINEAR and (self.blend == "pixels" or self.encoder != "mlp" or self.choose):
             raise ValueError("The closed form has no network, so it takes none of --blend, --encoder and --choose")
+        if self.decoder == LINEAR and self.fusion in ("centre", "saliency"):
+            raise ValueError("The closed form reads the mean of the blur pair, not one copy. Give --fusion linear")
         self.__dict__.update(self._implied())
         if conflict := self._conflict():
             raise ValueError(conflict)
