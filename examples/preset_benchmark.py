@@ -1,4 +1,4 @@
-"""Every cached preset on the same two simulated subjects, with three seeds. Linux only; about 40 minutes on one core.
+"""The published baselines on the same two simulated subjects, with three seeds. Linux only; about 20 minutes on one core.
 
 The presets' batches were chosen for 16,540 pictures, so on these 500 all get batches of at most 100, and at most 50
 epochs. Times are processor seconds on one thread.
@@ -16,7 +16,7 @@ from harness import caia, command, measured
 from tabulate import tabulate
 
 SMALL = "--batch-size 100 --epochs 50"
-PRESETS = {"default": SMALL, "ridge": "", "ubp": SMALL, "nice": SMALL, "atm": "", "best": SMALL}
+PRESETS = {"ridge": "", "ubp": SMALL, "nice": SMALL, "atm": ""}
 SUBJECTS, SEEDS = 2, (0, 1, 2)
 
 
