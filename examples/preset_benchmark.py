@@ -1,4 +1,4 @@
-"""The published baselines on the same two simulated subjects, with three seeds. Linux only; about 20 minutes on one core.
+"""The published baselines on the same two simulated subjects, with three seeds. Linux only; about 20 minutes.
 
 The presets' batches were chosen for 16,540 pictures, so on these 500 all get batches of at most 100, and at most 50
 epochs. Times are processor seconds on one thread.
