@@ -1,6 +1,7 @@
 """Responses that are not scalp EEG: one value a trial, and spike counts over time."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -97,5 +98,5 @@ def test_a_joint_model_serves_a_subject_who_saw_none_of_the_validation_concepts(
     (empty.root / "caia.toml").write_text("[features]\nbackbone = 'timm:test_vit'\nweights = 'tiny.safetensors'")
     empty.ok("preprocess custom")
     model = manifest(empty.made("train --preset linear --joint --subject 2"))
-    assert [concept.removeprefix("pictures/") for concept in model["info"]["validation_concepts"]] == unseen.tolist()
+    assert [Path(concept).stem for concept in model["info"]["validation_concepts"]] == unseen.tolist()
     assert empty.json("eval")["results"][0]["n_candidates"] == 2

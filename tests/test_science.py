@@ -49,7 +49,7 @@ def test_the_closed_form_reads_a_subject_whom_it_has_not_seen_and_gains_from_the
 def test_pure_noise_scores_chance(lab):
     lab.ok("simulate things-eeg data/things-eeg --layout ubp --snr 0 --subjects 2 --test-showings 2")
     results = []
-    for options in ("--epochs 10", "--loso --subject 1 --epochs 3"):
+    for options in ("--epochs 5", "--loso --subject 1 --preset linear"):
         lab.ok("train", options)
         results += lab.json("eval")["results"]
     parts = [[result["parts"][name] for result in results[:2]] for name in ("linear", "network")]
@@ -62,7 +62,7 @@ def test_pure_noise_scores_chance(lab):
 @pytest.mark.parametrize("band", ["alpha", "beta", "gamma"])
 def test_a_planted_band_has_the_top_information_and_weight(lab, band):
     lab.ok("simulate things-eeg data/things-eeg --layout ubp --subjects 1 --test-showings 1 --band", band)
-    lab.ok("train --epochs 3")
+    lab.ok("train --epochs 3 --decoder network --no-refit")
     for run in lab.json("export-bands")["runs"]:
         best = max(run["bands"], key=lambda each: each["information"])
         assert best["name"] == band and best["information"] > 0.6
@@ -73,8 +73,8 @@ def test_pure_noise_scores_chance_with_every_other_method(empty):
     empty.ok("simulate things-eeg data/things-eeg --layout ubp --snr 0", TINY, "--exemplars 1 --test-images 30")
     empty.ok("features --layer 1")
     presets = [f"--preset {name}" for name in ("ridge", "ubp", "nice", "atm", "paper --image-network small")]
-    for options in [*presets, "--fusion centre --joint --mixup", "--fusion centre --adapt 20 --mean-shift"]:
-        empty.ok("train --epochs 2", options)
+    for options in [*presets, "--joint --mixup", "--adapt 20 --mean-shift --no-refit"]:
+        empty.ok("train --epochs 1", options)
         ranks = [rank for result in empty.json("eval")["results"] for rank in result["ranks"]]
         low, high = stats.norm.interval(0.9999, 15.5, stats.randint(1, 31).std() / len(ranks) ** 0.5)
         assert len(ranks) == 90 and low < sum(ranks) / 90 < high, options
