@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from stages.datasets.channels import plain
+from stages.datasets.labels import FEWEST_TRAINED
 from stages.errors import CaiaError
 from stages.features.artifact import PictureRows
 from stages.model.codes import Coder, Codes
@@ -16,7 +17,6 @@ from stages.train.settings import TESTED_ON, TRAINED_ON
 from stages.workspace.artifact import Artifact
 
 VALIDATION_CONCEPTS = 200
-FEWEST_CONCEPTS = 10
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class TrainingData:
 def held_out_concepts(concepts: np.ndarray) -> np.ndarray:
     """The same draw for every seed and method, so that validation scores can be compared."""
     names = np.unique(concepts)
-    if len(names) < FEWEST_CONCEPTS:
+    if len(names) < FEWEST_TRAINED:
         raise CaiaError(
-            f"The recordings have {len(names)} training concepts, and holding some out needs {FEWEST_CONCEPTS}. "
+            f"The recordings have {len(names)} training concepts, and holding some out needs {FEWEST_TRAINED}. "
             "Preprocess more of them."
         )
     return np.sort(np.random.default_rng(0).choice(names, min(VALIDATION_CONCEPTS, len(names) // 5), replace=False))
