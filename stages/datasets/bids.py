@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from stages.datasets.catalogue import Catalogue, ThingsCatalogue, is_picture
@@ -12,15 +11,13 @@ from stages.datasets.formats import is_recording_folder, parts_of, recordings_am
 from stages.datasets.matching import by_onset, match
 from stages.datasets.named import NamedSource, Run
 from stages.datasets.naming import day_numbers
+from stages.datasets.sensors import with_sidecar
 from stages.datasets.tables import Table, named_columns, wanted_columns
 from stages.datasets.trials import Continuous, Recording
 from stages.errors import CaiaError, a_few
 from stages.settings import subject_name
 
 SIDECARS = ("events.tsv", "events.tsv.gz", "channels.tsv")
-CHANNEL_COLUMNS = {role: [role] for role in ("name", "type", "status")}
-# THINGS-MEG calls its sensors OTHER, so that leaves the recording's own type standing.
-BRAIN_TYPE = re.compile(r"eeg|meg(?!ref).*|other|", re.IGNORECASE)
 
 
 def entity(path: Path, key: str) -> str:
@@ -86,16 +83,8 @@ class Bids(NamedSource):
 
         sensors = self.settings.sensors or path.parent.name
         recording = open_recording(path, self.settings.model_copy(update={"sensors": sensors}), day)
-        if not (listed := sidecar(path, "channels")):
-            return recording
-        table = Table.read(listed, CHANNEL_COLUMNS)
-        rows = [row for row in zip(*map(table.text, CHANNEL_COLUMNS), strict=True) if row[0] in recording.channels]
-        others = {name for name, kind, _ in rows if not BRAIN_TYPE.fullmatch(kind)}
-        recording.info["bads"] = sorted({*recording.info["bads"], *(row[0] for row in rows if row[2].lower() == "bad")})
-        channels = {name: row for name, row in recording.channels.items() if name not in others}
-        if not channels:
-            raise CaiaError(f"{listed} gives no channel of {path.name} the type EEG or MEG. Correct its type column.")
-        return replace(recording, channels=channels)
+        listed = sidecar(path, "channels")
+        return with_sidecar(recording, listed) if listed else recording
 
     def recordings(self, subject: str) -> list[Recording]:
         return [self._open(path, day) for path, day in self._days(subject).items()]

@@ -13,15 +13,15 @@ from typing import Any
 import mne
 import numpy as np
 
-from stages.datasets.channels import NOT_BRAIN, channel_words, plain
+from stages.datasets.channels import channel_words, plain
 from stages.datasets.formats import format_of, parts_of
 from stages.datasets.matching import code_key
+from stages.datasets.sensors import describe
 from stages.datasets.settings import SourceSettings
 from stages.datasets.stored import StoredArray, open_npy, read_epochs_of
 from stages.datasets.trials import Continuous, Cut, Marker, Recording
 from stages.errors import CaiaError, a_few
 
-RATES = (1, 20_000)
 TRIALS_TO_TELL_COUNTS = 64
 GAP = re.compile(r"bad|edge|boundary$|new segment", re.IGNORECASE)
 CUT_SHORT = re.compile(r"outside data range|does not match the file size|Invalid tag")
@@ -45,26 +45,6 @@ def reading(path: Path) -> Iterator[list[warnings.WarningMessage]]:
 def unreadable(path: Path, error: Exception) -> CaiaError:
     reason = " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
     return CaiaError(f"Cannot read {path}: {reason}. Check that the recording is whole, with all of its files.")
-
-
-def describe(path: Path, info: mne.Info, sensors: str | None) -> dict[str, Any]:
-    """What all kinds of recording have: the rate, and the brain channels of one kind."""
-    names, types = info.ch_names, info.get_channel_types()
-    kinds = {"meg": ("mag", "grad"), "eeg": ("eeg",)}
-    rows = {
-        kind: [row for row, name in enumerate(names) if types[row] in among and not NOT_BRAIN.search(plain(name))]
-        for kind, among in kinds.items()
-    }
-    chosen = rows[sensors] if sensors else rows["meg"] or rows["eeg"]
-    if not chosen:
-        raise CaiaError(
-            f"{path} has no {(sensors or 'eeg or meg').upper()} channels, only {', '.join(sorted(set(types)))}. "
-            "Check the file and --sensors."
-        )
-    if not RATES[0] <= info["sfreq"] <= RATES[1]:
-        raise CaiaError(f"{path} is sampled at {info['sfreq']:g} Hz. caia reads {RATES[0]} to {RATES[1]:,} Hz.")
-    channels = {names[row]: row for row in chosen}
-    return {"path": path, "release": format_of(path), "rate": info["sfreq"], "channels": channels, "info": info}
 
 
 class _Samples:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from stages.datasets.recordings import describe, reading
+from stages.datasets.recordings import reading
+from stages.datasets.sensors import describe
 from stages.datasets.trials import Recording
 from stages.errors import CaiaError
 from stages.live.lsl import BADS, lsl
