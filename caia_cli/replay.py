@@ -22,7 +22,7 @@ def replay(
 
     Example: caia replay run2.vhdr --speed 4
     """
-    from stages.datasets.events import markers_of, recording_of
+    from stages.datasets.events import events_in, recording_of
     from stages.datasets.trials import Continuous
     from stages.live.replay import replay as send
 
@@ -30,7 +30,7 @@ def replay(
     settings, opened = ReplaySettings.checked(options), recording_of(recording, reading)
     if not isinstance(opened, Continuous):
         raise CaiaError(f"{recording} holds epochs, which no amplifier sends. Replay a continuous recording.")
-    markers = markers_of(opened, reading)
+    opened, markers = events_in(opened, reading)
     send(opened, markers, settings)
     sent = {"name": settings.name, "seconds": opened.samples / opened.rate, "markers": len(markers)}
     typer.echo(as_json(sent) if json else "Sent {seconds:.1f} s and {markers:,} markers.".format_map(sent))

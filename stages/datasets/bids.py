@@ -8,7 +8,7 @@ from pathlib import Path
 from stages.datasets.catalogue import Catalogue, ThingsCatalogue, is_picture
 from stages.datasets.folders import walk
 from stages.datasets.formats import is_recording_folder, parts_of, recordings_among, stem_and_ending
-from stages.datasets.matching import by_onset, match
+from stages.datasets.matching import match
 from stages.datasets.named import NamedSource, Run
 from stages.datasets.naming import day_numbers
 from stages.datasets.sensors import with_sidecar
@@ -94,10 +94,9 @@ class Bids(NamedSource):
         return wanted | {"image": ["stimfile", *wanted["image"]]} | named_columns(self.settings.columns)
 
     def _run(self, recording: Recording, events: Table) -> Run:
-        if not isinstance(recording, Continuous):
-            return match(recording, events, self.settings)
-        events.require("onset", *named_columns(self.settings.columns))
-        return by_onset(recording, events, "onset", self.settings.onset_unit)
+        if isinstance(recording, Continuous):
+            events.require("onset")
+        return match(recording, events, self.settings)
 
     def _is_trial(self, stimulus: str) -> bool:
         """Sounds are none. A column that the user pointed out may name pictures without their ending."""
@@ -109,9 +108,9 @@ class Bids(NamedSource):
         for path, day in self._days(subject).items():
             if events := sidecar(path, "events"):
                 tables.append(Table.read(events, self._wanted()))
-                pictures = tables[-1].only(map(self._is_trial, tables[-1].text("image")))
-                if len(pictures):
-                    runs.append(self._run(self._open(path, day), pictures))
+                others = [not self._is_trial(stimulus) for stimulus in tables[-1].text("image")]
+                if not all(others):
+                    runs.append(self._run(self._open(path, day), tables[-1].emptied("image", others)))
         if not runs:
             seen = f"{tables[0].path} has {a_few(tables[0].header, 25)}" if tables else "it has no events.tsv"
             raise CaiaError(

@@ -11,13 +11,15 @@ from typing import NamedTuple
 from stages.datasets.catalogue import Catalogue, file_name, is_picture
 from stages.datasets.folders import walk
 from stages.datasets.formats import format_of, is_recording_folder, parts_of, recordings_among, stem_and_ending
-from stages.datasets.matching import code_key, is_lookup, match
+from stages.datasets.matching import match
 from stages.datasets.named import NamedSource, Run
 from stages.datasets.naming import Named, contradicts, day_numbers, name_recordings
+from stages.datasets.ordering import is_lookup
 from stages.datasets.settings import SourceSettings
 from stages.datasets.stored import open_npy
 from stages.datasets.tables import SUFFIXES, Table, has_column, wanted_columns
 from stages.datasets.trials import Cut, Recording
+from stages.datasets.triggers import code_key
 from stages.errors import CaiaError, a_few
 
 

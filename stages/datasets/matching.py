@@ -1,18 +1,24 @@
-"""Places each row of a trial table in its recording: by onset, by trial number or by event code."""
+"""Gives each trial of a recording its picture from a table, and accounts for every row and event."""
 
 import re
-import shlex
-from bisect import bisect
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
+from stages.datasets.alignment import MOST_MISFITS, NONE, Line
+from stages.datasets.breaks import is_stretch
+from stages.datasets.evidence import Evidence, evidence_for, require_same_codes
+from stages.datasets.fillers import fillers
+from stages.datasets.ledger import tally
 from stages.datasets.named import Run
+from stages.datasets.onsets import AmbiguousError, Onsets, Placed, timed_columns
+from stages.datasets.ordering import Order, Pairs, is_legend, is_lookup
 from stages.datasets.settings import SourceSettings
-from stages.datasets.tables import Table, header_key, named_columns
-from stages.datasets.trials import Continuous, Cut, Marker, Recording, Shown
+from stages.datasets.tables import Table, named_columns
+from stages.datasets.trials import Continuous, Cut, Marker, Recording, Shown, Stretch
+from stages.datasets.triggers import code_key, counted, one_for_each_place
 from stages.errors import CaiaError, a_few
 
 # caia holds out its own validation concepts, so a lab's go back into training.
@@ -20,20 +26,11 @@ SPLIT_WORDS = dict.fromkeys(["train", "training", "val", "valid", "validation"],
     "test": "test",
     "testing": "test",
 }
-TIMED = ("onset", "sample")
-PLACING = (*TIMED, "trial", "code")  # the first that a table has is used
-CLOCK_TOLERANCE = 0.02  # seconds between an onset and the marker of the same event
-
-
-def code_key(code: str) -> str:
-    """One spelling for 'Stimulus/S  7', 'S7', '7' and '7.0'."""
-    key = re.sub(r"^(stimulus|response|event|comment)/", "", code.lower()).replace(" ", "")
-    return re.sub(r"^s?0*(\d+)([.,]0*)?$", r"\1", key)
-
-
-def counted(markers: Iterable[Marker]) -> str:
-    counts = Counter(marker.code for marker in markers)
-    return a_few((f"'{code}' x{count}" for code, count in counts.most_common()), 12) or "no events"
+DESCRIBING = {"kind": ["trialtype", "eventtype", "type", "description"], "duration": ["duration"]}
+# Why a row is no trial. One that should have been is LOST, and is also counted among its split's trials.
+EMPTY, FILLER, TWICE, UNSENT = "no picture", "a fixation or other filler", "listed twice", "its code never occurs"
+LOST = NO_ONSET, NO_EVENT, OUTSIDE = "no onset", "no event fits it", "outside the recording"
+NO_ROW = "no row fits it"  # why an event is no trial
 
 
 def shown_in(table: Table) -> list[Shown | None]:
@@ -50,197 +47,187 @@ def shown_in(table: Table) -> list[Shown | None]:
     ]
 
 
-def _in_order(recording: Recording, table: Table, places: Sequence[int] | np.ndarray, rows: Iterable[int]) -> Run:
-    """The run in which `places` show the pictures of those `rows`. A place of -1 is not in the recording."""
-    pictures = shown_in(table)
-    at: dict[int, tuple[int, Shown]] = {}
-    for place, row in zip(np.asarray(places).tolist(), rows, strict=True):
-        picture = pictures[row]
-        if picture and place != -1 and at.setdefault(place, (row, picture))[1] != picture:
+def with_events(recording: Recording, codes: Iterable[str]) -> Recording:
+    """Return the recording with these codes as events, although they read like bad stretches, as 'bad_apple' does."""
+    if not isinstance(recording, Continuous):
+        return recording
+    keys = set(map(code_key, codes))
+    if not (events := {each for each in recording.stretches if code_key(each.text) in keys}):
+        return recording
+    markers = sorted([*recording.markers(), *(Marker(each.start, each.text) for each in events)])
+    return replace(recording, markers=lambda: markers, stretches=sorted(set(recording.stretches) - events))
+
+
+class _Matching:
+    """`reasons` says why each row is no trial, or is '' while it may be one."""
+
+    def __init__(self, recording: Recording, table: Table, settings: SourceSettings) -> None:
+        self.settings, self.declared = settings, settings.dataset != "custom"
+        self.table = table = table.with_roles(DESCRIBING)
+        by_order = settings.marker or {"trial", "code"} & {*named_columns(settings.columns)}
+        self.onsets = timed_columns(
+            table, recording.rate, settings.onset_unit, not isinstance(recording, Cut) and not by_order
+        )
+        self.logged = next(iter(self.onsets.values()), np.zeros(len(table)))
+        names, kinds = np.array(table.text("image")), np.array(table.text("kind"))
+        order = np.argsort(self.logged, kind="stable")
+        order = order[names[order] != ""]
+        filler = np.isin(names, list(fillers(names[order].tolist(), kinds[order].tolist())))
+        self.pictures = shown_in(table.emptied("image", filler) if filler.any() else table)
+        self.trials = np.array([picture is not None for picture in self.pictures])
+        self.reasons = np.where(self.trials, "", np.where(filler, FILLER, EMPTY)).astype(object)
+        self.recording = with_events(recording, [*np.array(table.text("code"))[self.trials], *settings.marker])
+        self.evidence = evidence_for(self.recording, table, self.trials, settings.marker, bool(self.onsets))
+
+    def run(self) -> Run:
+        recording = self.recording
+        if self.onsets and isinstance(recording, Continuous):
+            return self._in_signal(recording)
+        if self.onsets and isinstance(recording, Cut) and (times := recording.onsets) is not None:
+            try:
+                return self._among_epochs(times)
+            except CaiaError as error:
+                # Epochs know which of them were rejected, and may have been given made-up times.
+                if not isinstance(error, AmbiguousError) and np.ptp(np.diff(times)) > 1e-6:
+                    raise
+                self.reasons[self.trials] = ""
+        return self._by_order()
+
+    def _timed(self) -> Onsets:
+        """Set aside the rows that have no time, or that repeat another."""
+        self.reasons[self.trials & np.isnan(self.logged)] = NO_ONSET
+        first: dict[tuple[float, Shown | None], int] = {}
+        for row in np.flatnonzero(self.reasons == "").tolist():
+            if first.setdefault((self.logged[row], self.pictures[row]), row) != row:
+                self.reasons[row] = TWICE
+        return Onsets(
+            self.recording, self.table, self.onsets, self.reasons == "", self.settings.onset_unit, self.declared
+        )
+
+    def _paired(self, placed: Placed) -> Pairs:
+        rows = np.flatnonzero(placed.events != NONE).tolist()
+        return self._checked([(self.evidence.markers[placed.events[row]].place, row) for row in rows], MOST_MISFITS)
+
+    def _checked(self, pairs: Pairs, allowed: float) -> Pairs:
+        if not any(self.evidence.codes):
+            code_at = dict(self.evidence.markers)
+            trials = sorted((place, row) for place, row in pairs if self.trials[row])
+            rows, sent = np.array([row for _, row in trials], int), [code_at[place] for place, _ in trials]
+            require_same_codes(self.recording, self.table, rows, sent, self.declared, allowed)
+        return pairs
+
+    def _among_epochs(self, times: np.ndarray) -> Run:
+        in_time = sorted(self.evidence.markers, key=lambda marker: times[marker.place])
+        self.evidence = self.evidence._replace(markers=in_time)
+        pairs = self._paired(self._timed().at_events(self.evidence))
+        return self._finished(pairs, pairs)
+
+    def _placed(self, onsets: Onsets) -> Placed:
+        (markers, codes, named), half = self.evidence, onsets.trials.sum() / 2
+        if markers and (named or len(markers) >= half):
+            try:
+                return onsets.at_events(self.evidence)
+            except CaiaError:
+                if self.declared and any(codes):  # MNE-BIDS numbers a table's events anew
+                    self.evidence = Evidence(one_for_each_place(self.recording.markers()), [""] * len(codes), False)
+                    with suppress(CaiaError):
+                        if not (placed := onsets.at_events(self.evidence)).lines:
+                            return placed
+                raise
+        if not named and len(others := one_for_each_place(self.recording.markers())) >= half:
+            onsets.require_no_other_clock(others)
+        self.evidence = self.evidence._replace(markers=[])
+        return onsets.as_they_are()
+
+    def _in_signal(self, recording: Continuous) -> Run:
+        onsets, logged = self._timed(), self.logged
+        placed = self._placed(onsets)
+        known = np.flatnonzero(onsets.trials & np.isfinite(placed.seconds) & np.isfinite(logged))
+        known = known[np.argsort(logged[known], kind="stable")]
+        scale = np.median(np.diff(placed.seconds[known]) / np.diff(logged[known]).clip(1e-9)) if len(known) > 1 else 1
+        expected = scale * logged + np.interp(logged, logged[known], (placed.seconds - scale * logged)[known])
+        outside = (expected < 0) | (expected > recording.samples / recording.rate)
+        self.reasons[onsets.trials & np.isnan(placed.seconds) & outside] = OUTSIDE
+        self.recording = replace(recording, stretches=[*recording.stretches, *self._stretches(expected)])
+        places = np.rint(placed.seconds[known] * recording.rate).astype(int).tolist()
+        return self._finished(zip(places, known.tolist(), strict=True), self._paired(placed), placed.lines)
+
+    def _stretches(self, starts: np.ndarray) -> list[Stretch]:
+        """Return the bad stretches and breaks that are rows of the table. `starts` has each row's, in seconds."""
+        table, kinds, codes = self.table, self.table.text("kind"), self.table.text("code")
+        rows = np.flatnonzero((self.reasons == EMPTY) & np.isfinite(starts)).tolist()
+        texts = {row: text for row in rows for text in (codes[row], kinds[row]) if is_stretch(text)}
+        if not texts:
+            return []
+        lengths = table.numbers("duration", needed=np.zeros(len(table), bool)) if "duration" in table else 0 * starts
+        edges = np.rint(np.c_[starts, starts + np.nan_to_num(lengths)][list(texts)] * self.recording.rate).astype(int)
+        return list(map(Stretch, *edges.T.tolist(), texts.values()))
+
+    def _by_order(self) -> Run:
+        recording, table, asked = self.recording, self.table, self.settings.marker
+        # An unknown column may hold the codes, and then the rows need not be in the order shown.
+        unknown = table.path != recording.path and sum(map(bool, table.header)) > len({*table.roles} - {*DESCRIBING})
+        placed = self.onsets or asked or "trial" in table or "code" in table
+        if not placed and (isinstance(recording, Continuous) or (unknown and recording.markers())):
             raise CaiaError(
-                f"{table.path} gives one event of {recording.path.name} to both line {table.lines[at[place][0]]} and "
-                f"line {table.lines[row]}. If it covers several recordings, name them in a 'recording' column."
+                f"{table.path} has no onset, trial or code column, only: {a_few(table.header, 25)}. Point one out, as "
+                "in --columns code=HEADER. If the rows are the trials in order, name the codes that mark a picture "
+                f"with --marker: {recording.path.name} has {counted(recording.markers())}."
             )
-    ordered = sorted(at)
-    return Run(recording, np.array(ordered, int), [at[place][1] for place in ordered])
-
-
-def _unit(table: Table, role: str, chosen: str | None) -> str:
-    header = header_key(table.name_of(role))
-    stated = "samples" if "sample" in header else "ms" if header.endswith("ms") else "seconds"
-    return "samples" if role == "sample" else chosen or stated
-
-
-def _seconds(table: Table, role: str, rate: float, unit: str) -> np.ndarray:
-    if unit == "samples":
-        return table.whole_numbers(role) / rate
-    return table.numbers(role, large=unit == "ms") / (1000 if unit == "ms" else 1)
-
-
-def by_onset(recording: Continuous, table: Table, role: str, unit: str | None) -> Run:
-    table = table.only(map(bool, table.text("image"))) if any(table.text("image")) else table
-    unit = _unit(table, role, unit)
-    if recording.first_sample and unit == "samples":
-        raise CaiaError(
-            f"{recording.path} numbers its first sample {recording.first_sample}, so the samples in {table.path} may "
-            "count from there or from 0. Give an onset column in seconds from the start of the file, or match by event "
-            "with --columns code=HEADER."
-        )
-    seconds, length = _seconds(table, role, recording.rate, unit), recording.samples / recording.rate
-    outside = np.flatnonzero((seconds < 0) | (seconds > length))
-    if 2 * len(outside) > len(seconds):
-        raise table.refuse(
-            int(outside[0]),
-            role,
-            f"outside the {length:.6g} s of {recording.path.name}, as most rows are. Count from the recording's "
-            "start, and give --onset-unit ms or samples if that is the unit. Or the recording is cut short.",
-        )
-    places = np.rint(seconds * recording.rate).astype(int)
-    return _in_order(recording, table, np.where(places < 0, places - 1, places), range(len(table)))
-
-
-def _seconds_off(recording: Continuous, table: Table, role: str, unit: str | None) -> float:
-    """Presentation software logs onsets on its own clock. That shows if the pictures have events too."""
-    table, marked = table.only(map(bool, table.text("image"))), defaultdict(list)
-    for place, code in recording.markers():
-        marked[code_key(code) if "code" in table else ""].append(place / recording.rate)
-    codes = [code_key(code) for code in table.text("code")]
-    if 2 * sum(len(marked[code]) for code in set(codes)) < len(table):
-        return 0
-    apart = []
-    for onset, code in zip(_seconds(table, role, recording.rate, _unit(table, role, unit)), codes, strict=True):
-        if times := marked[code]:
-            after = bisect(times, onset)
-            apart.append(min(abs(time - onset) for time in times[max(after - 1, 0) : after + 1]))
-    return float(np.median(apart))
-
-
-def _by_checked_onset(recording: Continuous, table: Table, role: str, settings: SourceSettings) -> Run:
-    run = by_onset(recording, table, role, settings.onset_unit)
-    if (off := _seconds_off(recording, table, role, settings.onset_unit)) <= CLOCK_TOLERANCE:
-        return run
-    doubt = (
-        f"lie about {off:.3g} s from the events of {recording.path.name} ({counted(recording.markers())}), "
-        "so they may be on another clock. Name the codes that mark a picture with --marker"
-    )
-    if role not in named_columns(settings.columns):
-        trust = shlex.quote(f"{role}={table.name_of(role)}")
-        raise CaiaError(f"The onsets in {table.path} {doubt}, or trust the onsets with --columns {trust}.")
-    cautions = (*recording.cautions, f"The onsets in {table.path.name} {doubt}.")
-    return replace(run, recording=replace(recording, cautions=cautions))
-
-
-def _by_code(recording: Recording, table: Table) -> Run:
-    row_of = {code_key(code): row for row, code in enumerate(table.text("code")) if code}
-    hits = [(place, row_of[key]) for place, code in recording.markers() if (key := code_key(code)) in row_of]
-    if not hits:
-        raise CaiaError(
-            f"{recording.path} has none of the codes in {table.path} ({a_few(row_of)}). "
-            f"It has {counted(recording.markers())}. Put those in the table."
-        )
-    return _in_order(recording, table, *zip(*hits, strict=True))
-
-
-def is_lookup(table: Table) -> bool:
-    """Whether each code stands for one picture, rather than for a kind of trial."""
-    pairs = {(code_key(code), shown) for code, shown in zip(table.text("code"), shown_in(table), strict=True) if code}
-    return bool(pairs) and len(dict(pairs)) == len(pairs)
-
-
-def _has_unlisted(recording: Recording, table: Table) -> bool:
-    """Whether a code occurs more often than a list of trials says, as when a button sends a picture's code."""
-    listed = Counter(code_key(code) for code in table.text("code"))
-    return bool(Counter(key for _, code in recording.markers() if (key := code_key(code)) in listed) - listed)
-
-
-def _trial_numbers(recording: Recording, table: Table) -> np.ndarray:
-    """From 0."""
-    if "trial" in table:
-        numbers = table.whole_numbers("trial")
-        if numbers.min() not in (0, 1):
-            raise table.refuse(int(numbers.argmin()), "trial", "but the first must be 0 or 1. List every trial.")
-        pictures: dict[int, str] = {}
-        for row, (number, image) in enumerate(zip(numbers.tolist(), table.text("image"), strict=True)):
-            if image and pictures.setdefault(number, image) != image:
-                advice = "Number a recording's trials right through, and name several in a 'recording' column."
-                raise table.refuse(row, "trial", f"as on an earlier line with another picture. {advice}")
-        return numbers - numbers.min()
-    role = next((role for role in TIMED if role in table and all(table.text(role))), None)
-    onsets = table.numbers(role) if role else np.arange(len(table))
-    in_time_order = not isinstance(recording, Cut) or (
-        recording.onsets is not None and (np.diff(recording.onsets) > 0).all()
-    )
-    if role and not in_time_order and len(back := np.flatnonzero(np.diff(onsets) < 0)):
-        advice = f"Add a 'trial' column that gives each row's place in {recording.path.name}."
-        raise table.refuse(int(back[0]) + 1, role, f"which is earlier than the line before. {advice}")
-    return np.argsort(np.argsort(onsets, kind="stable"))
-
-
-def _by_trial(recording: Recording, table: Table, settings: SourceSettings) -> Run:
-    """One lost or extra event would shift every later picture, so the counts must agree exactly."""
-    markers = settings.marker
-    numbered = [bool(image or trial) for image, trial in zip(table.text("image"), table.text("trial"), strict=True)]
-    table = table.only(numbered) if "trial" in table else table
-    numbers = _trial_numbers(recording, table)
-    listed, codes = int(numbers.max()) + 1, [code_key(code) for code in table.text("code")]
-    wanted = {code_key(code) for code in markers} or {code for code in codes if code}
-    events = [marker for marker in recording.markers() if not wanted or code_key(marker.code) in wanted]
-    places = np.unique([marker.place for marker in events]).astype(int)
-    advice = f"It has {counted(recording.markers())}. Name the codes that mark a picture with --marker"
-    if isinstance(recording, Cut) and not markers:
-        places = np.arange(recording.count)
-        advice = (
-            "Check that the two belong together" if events else "Save the array with trials first and channels second"
-        )
-        if (
-            recording.before_rejection
-            and table.path != recording.path
-            and (np.diff(recording.before_rejection[0]) < 0).any()
-        ):
+        if not any(self.evidence.codes) and not asked and recording.markers() and is_lookup(table):
             raise CaiaError(
-                f"The epochs of {recording.path} were put in another order, and {table.path} may follow either. "
-                "Save the pictures in the epochs' metadata under 'image', or match them by a 'code' column."
+                f"{recording.path} has none of the codes in {table.path} ({a_few(dict.fromkeys(table.text('code')))}). "
+                f"It has {counted(recording.markers())}. Put those in the table."
             )
-        if recording.before_rejection and recording.before_rejection[1] == listed != recording.count:
-            places = np.full(listed, -1)
-            places[recording.before_rejection[0]] = np.arange(recording.count)
-    if len(places) != listed:
-        if "trial" not in table and 2 * len(set(codes)) > len(codes) > len(set(codes)) and all(codes):
-            again = next(row for row, code in enumerate(codes) if codes.index(code) < row)
-            raise table.refuse(again, "code", "as on an earlier line. Give each code one picture, or list every trial.")
-        advice += ", and list every trial, with an empty image for those to skip."
-        if recording.cautions:
-            advice = f"{' '.join(recording.cautions)} Copy it again, with all of its files."
-        raise CaiaError(f"{table.path} lists {listed} trials, but {recording.path} has {len(places)}. {advice}")
-    known = {(marker.place, code_key(marker.code)) for marker in events}
-    for row, (place, code) in enumerate(zip(places[numbers].tolist(), codes, strict=True)):
-        if known and code and not markers and place != -1 and (place, code) not in known:
-            raise table.refuse(row, "code", f"but that trial of {recording.path.name} has another. Check the order.")
-    if isinstance(recording, Cut) and recording.onsets is None and "onset" in table and all(table.text("onset")):
-        onsets = np.full(recording.count + 1, np.nan)  # the last takes the trials that are not in the recording
-        onsets[places[numbers]] = _seconds(table, "onset", recording.rate, _unit(table, "onset", settings.onset_unit))
-        recording = replace(recording, onsets=onsets[:-1])
-    return _in_order(recording, table, places[numbers], range(len(table)))
+        order = Order(recording, table, self.pictures, self.evidence, self.onsets)
+        if pairs := order.by_codes():
+            if is_legend(table):
+                self.reasons[self.trials & ~np.isin(np.arange(len(table)), [row for _, row in pairs])] = UNSENT
+            return self._finished(pairs, pairs)
+        pairs = self._checked(order.by_count(self.reasons == FILLER, isinstance(recording, Cut) and not asked), 0)
+        if isinstance(recording, Cut) and recording.onsets is None and "onset" in self.onsets:
+            (places, rows), times = np.array(pairs).T, np.full(recording.count, np.nan)
+            times[places] = self.onsets["onset"][rows]
+            if np.isfinite(times[places[self.trials[rows]]]).all():
+                self.recording = replace(recording, onsets=times)
+        return self._finished(pairs, pairs)
+
+    def _row_at(self, placed: Iterable[tuple[int, int]]) -> dict[int, int]:
+        """Return each trial's row by its place, and give every other row its reason."""
+        table, row_at, unplaced = self.table, dict[int, int](), self.reasons == ""
+        for place, row in ((place, row) for place, row in placed if self.reasons[row] == ""):
+            if self.pictures[row_at.setdefault(place, row)] != self.pictures[row]:
+                raise CaiaError(
+                    f"{table.path} gives one event of {self.recording.path.name} to both line "
+                    f"{table.lines[row_at[place]]} and line {table.lines[row]}. If it covers several recordings, name "
+                    "them in a 'recording' column."
+                )
+            self.reasons[row], unplaced[row] = "" if row_at[place] == row else TWICE, False
+        self.reasons[unplaced] = NO_EVENT
+        return row_at
+
+    def _finished(self, placed: Iterable[tuple[int, int]], paired: Pairs, lines: Sequence[Line] = ()) -> Run:
+        """Return the run. `placed` has the trials' places and rows, and `paired` the events'."""
+        recording, row_at, (markers, _, named) = self.recording, self._row_at(placed), self.evidence
+        fate = {place: self.reasons[row] for place, row in paired}
+        fate |= {place: "" for place, row in paired if self.reasons[row] == ""}
+        codes = {code for place, code in markers if place in fate}
+        events = sorted({place for place, code in markers if named or code in codes})
+        alignment = {"rows": tally(self.reasons), "events": tally(fate.get(place, NO_ROW) for place in events)}
+        if lines:
+            drift = max(lines, key=lambda line: line.seconds).drift
+            clock = {"offset": round(lines[0].offset, 4), "drift_ppm": round(1e6 * drift), "jumps": len(lines) - 1}
+            alignment["clock"] = {"recording": recording.path.name} | clock
+        places, rows = sorted(row_at), zip(self.pictures, self.reasons, strict=True)
+        return Run(
+            replace(recording, alignment=alignment),
+            np.array(places, int),
+            [picture for place in places if (picture := self.pictures[row_at[place]])],
+            [(picture, reason) for picture, reason in rows if picture and reason in LOST],
+        )
 
 
 def match(recording: Recording, table: Table, settings: SourceSettings) -> Run:
+    """Return the place and the picture of each trial, from all that the table and the recording's events say."""
     table.require("image", *named_columns(settings.columns))
-    shown_in(table)
-    named = [role for role in PLACING if role in named_columns(settings.columns)]
-    roles = named or [role for role in PLACING if role in table]
-    if settings.marker:
-        return _by_trial(recording, table, settings)
-    # An unknown column may hold the codes, and then the rows need not be in the order shown.
-    unknown = table.path != recording.path and sum(map(bool, table.header)) > len(table.roles)
-    if not roles and (isinstance(recording, Continuous) or (unknown and recording.markers())):
-        raise CaiaError(
-            f"{table.path} has no onset, trial or code column, only: {a_few(table.header, 25)}. Point one out, as "
-            "in --columns code=HEADER. If the rows are the trials in order, name the codes that mark a picture with "
-            f"--marker: {recording.path.name} has {counted(recording.markers())}."
-        )
-    if isinstance(recording, Continuous) and roles[0] in TIMED:
-        return _by_checked_onset(recording, table, roles[0], settings)
-    by_code = "code" in roles and recording.markers() and is_lookup(table)
-    if by_code and not ("trial" in table and _has_unlisted(recording, table)):
-        return _by_code(recording, table)
-    return _by_trial(recording, table, settings)
+    return _Matching(recording, table, settings).run()

@@ -30,6 +30,7 @@ class Run:
     recording: Recording
     places: np.ndarray
     shown: Sequence[Shown]
+    lost: Sequence[tuple[Shown, str]] = ()  # the table's trials that have no place, and why
 
 
 class NamedSource(ABC):
@@ -101,6 +102,10 @@ class NamedSource(ABC):
 
     def trials(self, subject: str) -> list[Trials]:
         labelling, trials = self.pictures.labelling(tuple(self.shown(subject))), []
+
+        def split_of(picture: Shown) -> str:
+            return label.split if (label := labelling.labels.get(picture)) else picture.split or "train"
+
         for run in self.runs(subject):
             recording = run.recording
             if labelling.concept_by == "picture":
@@ -108,7 +113,8 @@ class NamedSource(ABC):
             labels = [labelling.labels.get(picture) for picture in run.shown]
             for split in SPLITS:
                 mine = {row: label for row, label in enumerate(labels) if label and label.split == split}
-                unused = (picture for picture in run.shown if (picture.split or "train") == split)
+                unused = (picture for picture in run.shown if split_of(picture) == split)
+                lost = (why for picture, why in run.lost if split_of(picture) == split)
                 trials.append(
                     Trials(
                         recording=recording,
@@ -116,7 +122,7 @@ class NamedSource(ABC):
                         places=run.places[list(mine)],
                         images=np.array([label.image for label in mine.values()], str),
                         concepts=np.array([label.concept for label in mine.values()], str),
-                        left_out=Counter(filter(None, map(labelling.left_out.get, unused))),
+                        left_out=Counter([*filter(None, map(labelling.left_out.get, unused)), *lost]),
                     )
                 )
         return trials

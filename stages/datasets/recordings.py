@@ -13,18 +13,21 @@ from typing import Any
 import mne
 import numpy as np
 
+from stages.datasets.breaks import Records, discontinuous_records, is_stretch
 from stages.datasets.channels import channel_words, plain
 from stages.datasets.formats import format_of, parts_of
-from stages.datasets.matching import code_key
 from stages.datasets.sensors import describe
 from stages.datasets.settings import SourceSettings
 from stages.datasets.stored import StoredArray, open_npy, read_epochs_of
-from stages.datasets.trials import Continuous, Cut, Marker, Recording
+from stages.datasets.trials import Continuous, Cut, Marker, Recording, Stretch
+from stages.datasets.triggers import code_key, line_markers
 from stages.errors import CaiaError, a_few
 
 TRIALS_TO_TELL_COUNTS = 64
-GAP = re.compile(r"bad|edge|boundary$|new segment", re.IGNORECASE)
+NO_TRIAL = {"IGNORED", "MERGE DUPLICATE", "DROP DUPLICATE"}  # in the drop log of epochs
+TYPED_CODE = re.compile(r"(stimulus|response|event|comment)/[^/]*", re.IGNORECASE)
 CUT_SHORT = re.compile(r"outside data range|does not match the file size|Invalid tag")
+SUMMED_LINES = ("STI101", "STI 014")  # these hold all of a system's other trigger lines
 BIOSEMI_TRIGGER_BITS = 0xFFFF  # the higher ones report the amplifier's state
 FIF_TAG_HEADER = 16
 
@@ -62,16 +65,6 @@ class _Samples:
         return block if np.array_equal(rows, np.arange(first, last + 1)) else block[rows - first]
 
 
-def _gaps(start: int, stop: int, text: str) -> list[tuple[int, int]]:
-    """A gap of no length is a break, which no filter may cross."""
-    # EEGLAB gives a boundary the length of what was removed there.
-    if not text.lower().startswith("bad") or text == "BAD boundary":
-        return [(start, start)]
-    if text.lower().startswith("bad_acq_skip"):
-        return [(start, start), (start, stop), (stop, stop)]
-    return [(start, max(stop, start + 1))]
-
-
 def _require_all_parts(path: Path, opened: int) -> None:
     """Files that are named like its later parts are not listed as recordings, so none may go unread."""
     named_so = [part.name for part in parts_of(path) if part.suffix.lower() == ".fif"]
@@ -85,29 +78,48 @@ def _require_all_parts(path: Path, opened: int) -> None:
 def _continuous(path: Path, settings: SourceSettings, day: int) -> Continuous:
     with reading(path) as caught:
         raw = mne.io.read_raw(path, preload=path.suffix.lower() == ".gz")  # gzip cannot seek
+        records = discontinuous_records(path) if format_of(path) in ("edf", "bdf") else None
     _require_all_parts(path, len(raw.filenames))
-    short = any(CUT_SHORT.search(str(warning.message)) for warning in caught)
+    short = not records and any(CUT_SHORT.search(str(warning.message)) for warning in caught)
     caution = f"{path.name} ends earlier than its header or markers say, so trials may be missing."
-    return replace(_from_raw(path, raw, settings, day), cautions=(caution,) * short)
+    return replace(_from_raw(path, raw, settings, day, records), cautions=(caution,) * short)
 
 
-def _from_raw(path: Path, raw: mne.io.BaseRaw, settings: SourceSettings, day: int) -> Continuous:
-    notes = raw.annotations
-    starts, stops = (
-        np.rint((seconds - raw.first_time) * raw.info["sfreq"]).astype(int).tolist()
-        for seconds in (notes.onset, notes.onset + np.nan_to_num(notes.duration))
-    )
-    spans = list(zip(starts, stops, notes.description.tolist(), strict=True))
+def _annotated(raw: mne.io.BaseRaw, records: Records | None) -> list[Stretch]:
+    """Return every annotation in samples, with a break at each pause between `records`."""
+    notes, rate = raw.annotations, raw.info["sfreq"]
+    starts, texts = notes.onset - raw.first_time, notes.description.tolist()
+    stops = starts + np.nan_to_num(notes.duration)
+    if records:
+        onsets, durations = np.array([note[:2] for note in records.annotations]).reshape(-1, 2).T
+        (starts, paused), (stops, _) = records.recorded(onsets), records.recorded(onsets + durations)
+        kept = [row for row, (*_, text) in enumerate(records.annotations) if is_stretch(text) or not paused[row]]
+        breaks = records.length * (1 + np.flatnonzero(np.abs(np.diff(records.starts) - records.length) > 0.5 / rate))
+        texts = [records.annotations[row][2] for row in kept] + ["boundary"] * len(breaks)
+        starts, stops = np.r_[starts[kept], breaks], np.r_[stops[kept], breaks]
+    return list(map(Stretch, *np.rint(np.array([starts, stops]) * rate).astype(int).tolist(), texts))
+
+
+def _trigger_lines(path: Path, raw: mne.io.BaseRaw) -> dict[str, np.ndarray]:
+    typed = [name for name, kind in zip(raw.ch_names, raw.get_channel_types(), strict=True) if kind == "stim"]
+    if not (names := [name for name in SUMMED_LINES if name in typed][:1] or typed):
+        return {}
+    with reading(path):
+        lines = np.rint(np.nan_to_num(raw.get_data(names))).astype(np.int64)
+    lines[(lines < 0) | (format_of(path) == "bdf")] &= BIOSEMI_TRIGGER_BITS  # Neuromag stores its 16th bit as a sign
+    return dict(zip(names, lines, strict=True))
+
+
+def _from_raw(
+    path: Path, raw: mne.io.BaseRaw, settings: SourceSettings, day: int, records: Records | None = None
+) -> Continuous:
+    annotated = _annotated(raw, records)
+    bad = set(filter(is_stretch, {each.text for each in annotated}))
 
     @cache
     def markers() -> list[Marker]:
-        found = [Marker(start, text) for start, _, text in spans if not GAP.match(text)]
-        if "stim" in raw.get_channel_types():
-            mask = BIOSEMI_TRIGGER_BITS if format_of(path) == "bdf" else None
-            with reading(path):
-                events = mne.find_events(raw, shortest_event=1, mask=mask)
-            found += [Marker(sample - raw.first_samp, str(code)) for sample, _, code in events.tolist()]
-        return sorted(found)
+        found = [Marker(start, text) for start, _, text in annotated if text not in bad]
+        return sorted(found + line_markers(_trigger_lines(path, raw), raw.info["sfreq"]))
 
     return Continuous(
         **describe(path, raw.info, settings.sensors),
@@ -116,7 +128,8 @@ def _from_raw(path: Path, raw: mne.io.BaseRaw, settings: SourceSettings, day: in
         signal=_Samples(path, raw),
         samples=int(raw.n_times),
         first_sample=int(raw.first_samp),
-        gaps=[gap for start, stop, text in spans if GAP.match(text) for gap in _gaps(start, stop, text)],
+        stretches=[each for each in annotated if each.text in bad],
+        records=records,
     )
 
 
@@ -154,21 +167,46 @@ def _epochs(path: Path, settings: SourceSettings, day: int) -> Cut:
     return _cut(path, epochs, read, settings, day)
 
 
+def _eeglab_markers(path: Path) -> list[Marker]:
+    """Return the events at each epoch's time 0. MNE names an epoch after all that it holds, at any time."""
+    from scipy.io import loadmat
+
+    with reading(path):
+        stored = loadmat(path, variable_names=["EEG", "epoch", "srate"], simplify_cells=True)
+        stored = stored.get("EEG", stored)
+        return [
+            Marker(place, str(kind))
+            for place, epoch in enumerate(stored["epoch"])
+            for kind, ms in zip(*(np.atleast_1d(epoch[key]) for key in ("eventtype", "eventlatency")), strict=True)
+            if abs(ms) <= 1000 / stored["srate"]
+        ]
+
+
+def _named_markers(epochs: mne.BaseEpochs, numbered: bool) -> list[Marker]:
+    """Return each epoch under its number and its name, or under those of each event that MNE merged into it."""
+    names = epochs.event_id
+    merged = any("MERGE DUPLICATE" in reasons for reasons in epochs.drop_log)
+    # MNE numbers events anew when it takes them from annotations, so a number in a name is the lab's own.
+    numbered = numbered and not any(code_key(name).isdecimal() for name in names)
+
+    def spelt(name: str) -> list[str]:
+        tags = [tag for tag in name.split("/") if merged and (tag in names or code_key(tag).isdecimal())]
+        if tags and not TYPED_CODE.fullmatch(name) and name not in tags:
+            return [each for tag in tags for each in spelt(tag)]
+        return [str(names[name]), name] if numbered and name in names else [name]
+
+    spellings = {code: spelt(name) for name, code in names.items()}
+    codes = enumerate(epochs.events[:, 2].tolist())
+    return [Marker(place, each) for place, code in codes for each in spellings.get(code, [str(code)])]
+
+
 def _cut(path: Path, epochs: mne.BaseEpochs, read: Any, settings: SourceSettings, day: int) -> Cut:
     is_eeglab = format_of(path) == "eeglab"
     samples, _, codes = epochs.events.T
-    name_of = {code: name for name, code in epochs.event_id.items()}
-    considered = [number for number, reasons in enumerate(epochs.drop_log) if "IGNORED" not in reasons]
+    considered = [number for number, reasons in enumerate(epochs.drop_log) if NO_TRIAL.isdisjoint(reasons)]
     timed = not is_eeglab and len(samples) > 1 and np.median(np.abs(np.diff(samples))) > 1  # not just 0, 1, 2...
-
-    def spellings(code: int) -> list[str]:
-        """MNE numbers events anew when it takes them from annotations, so a number in the name is the lab's own."""
-        name = name_of.get(code, str(code))
-        return [name] if is_eeglab or code_key(name).isdecimal() else [str(code), name]
-
-    def markers() -> list[Marker]:
-        return [Marker(at, spelt) for at, code in enumerate(codes.tolist()) for spelt in spellings(code)]
-
+    holds_several = is_eeglab and any("/" in name for name in epochs.event_id)
+    markers = cache(partial(_eeglab_markers, path) if holds_several else partial(_named_markers, epochs, not is_eeglab))
     return Cut(
         **describe(path, epochs.info, settings.sensors),
         day=day,

@@ -29,9 +29,9 @@ Dataset = Annotated[str, one_of(DATASET_NAMES, **{"things-eeg2": "things-eeg"})]
 # These say where the data are. The files' content, not their place, goes into keys.
 PLACES = {"source", "images", "table", "subject", "release"}
 ONLY_FOR = {
-    **dict.fromkeys(["table", "marker", "array_rate", "array_start", "array_channels"], ("custom",)),
+    **dict.fromkeys(["table", "array_rate", "array_start", "array_channels"], ("custom",)),
     **dict.fromkeys(["columns", "sensors", "concept_by", "test_concepts", "split_seed"], ("bids", "custom")),
-    "onset_unit": ("things-eeg1", "bids", "custom"),
+    **dict.fromkeys(["onset_unit", "marker"], ("things-eeg1", "bids", "custom")),
     "task": ("bids",),
 }
 
@@ -82,7 +82,7 @@ class SourceSettings(Settings):
         None, description="Unit of the onset column: seconds, ms or samples. By default seconds, or as its header says."
     )
     marker: Annotated[tuple[str, ...], BeforeValidator(phrases)] = Field(
-        (), description="custom: the event codes that mark a picture, for a table that lists trials in order."
+        (), description="bids, custom: the event codes that mark a picture, or 'none' if no event does."
     )
     sensors: Annotated[str, one_of(["eeg", "meg"])] | None = Field(
         None, description="bids, custom: 'eeg' or 'meg', for recordings that have both. By default meg."

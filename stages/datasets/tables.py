@@ -164,6 +164,16 @@ class Table:
         rows = np.flatnonzero(list(kept)).tolist()
         return replace(self, rows=[self.rows[row] for row in rows], lines=[self.lines[row] for row in rows])
 
+    def emptied(self, role: str, rows: Iterable[bool]) -> Self:
+        """Return the table with that column empty in these rows."""
+        column = self.roles[role]
+        changed = zip(self.rows, rows, strict=True)
+        return replace(self, rows=[[*row[:column], "", *row[column + 1 :]] if empty else row for row, empty in changed])
+
+    def with_roles(self, wanted: Wanted) -> Self:
+        """Return the table with further roles, which may share a column with those that it has."""
+        return replace(self, roles={**self.roles, **_roles(self.header, wanted)})
+
     def require(self, *roles: str) -> None:
         for role in roles:
             if role not in self:
@@ -196,8 +206,11 @@ class Table:
         cell = self.rows[row][self.roles[role]].strip()
         return CaiaError(f"{self.path}, line {self.lines[row]}: {self.name_of(role)} is '{cell}', {problem}")
 
-    def numbers(self, role: str, large: bool = False) -> np.ndarray:
-        """A column of numbers. In one of `large` numbers, 1,234 and 1.234 may both mean thousands."""
+    def numbers(self, role: str, large: bool = False, needed: np.ndarray | None = None) -> np.ndarray:
+        """A column of numbers. In one of `large` numbers, 1,234 and 1.234 may both mean thousands.
+
+        A row that is not `needed` gives NaN if it holds no number.
+        """
         cells, values = self.text(role), np.empty(len(self))
         marks = ",." if large else "," if self.delimiter == "," or any("." in cell for cell in cells) else ""
         for mark in marks:
@@ -209,9 +222,10 @@ class Table:
                 values[row] = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
             except ValueError:
                 values[row] = math.nan
-            if not abs(values[row]) < 1e15:
-                raise self.refuse(row, role, "which is not a number. Correct it, or empty that row's image.")
-        return values
+        unreadable = ~(np.abs(values) < 1e15)
+        if len(wrong := np.flatnonzero(unreadable if needed is None else unreadable & needed)):
+            raise self.refuse(int(wrong[0]), role, "which is not a number. Correct it, or empty that row's image.")
+        return np.where(unreadable, np.nan, values)
 
     def whole_numbers(self, role: str) -> np.ndarray:
         values = self.numbers(role, large=True)

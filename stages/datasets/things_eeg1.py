@@ -8,13 +8,19 @@ import numpy as np
 from stages.datasets.bids import Bids
 from stages.datasets.catalogue import ThingsCatalogue, name_without_number
 from stages.datasets.labels import held_out
-from stages.datasets.matching import by_onset, code_key
+from stages.datasets.matching import match
 from stages.datasets.named import Run
 from stages.datasets.tables import Table
 from stages.datasets.trials import Continuous, Recording, Shown
+from stages.datasets.triggers import code_key
 from stages.settings import subject_name
 
-COLUMNS = {"image": ["stim", "stimfile", "stimname"], "onset": ["onset"], "validation": ["isteststim"]}
+COLUMNS = {
+    "image": ["stim", "stimfile", "stimname"],
+    "onset": ["onset"],
+    "sample": ["sample"],
+    "validation": ["isteststim"],
+}
 LONGEST_STEP = 10  # pictures come every 0.1 s, which is 100 samples
 NO_VALIDATION = (
     "This subject has no validation block. One picture each of seeded held-out concepts was tested instead, "
@@ -48,8 +54,11 @@ class ThingsEeg1(Bids):
         assert isinstance(recording, Continuous)
         events.require("onset")
         # Before version 1.2.0 of the data set, onsets were in samples.
-        in_samples = len(events) > 1 and np.median(np.diff(events.numbers("onset"))) > LONGEST_STEP
-        run = by_onset(recording, events, "onset", self.settings.onset_unit or ("samples" if in_samples else "seconds"))
+        onsets = events.numbers("onset", needed=np.zeros(len(events), bool))
+        in_samples = len(events) > 1 and np.nanmedian(np.diff(onsets)) > LONGEST_STEP
+        unit = self.settings.onset_unit or ("samples" if in_samples else "seconds")
+        run = match(recording, events, self.settings.model_copy(update={"onset_unit": unit}))
+        recording = run.recording
         flags = zip(events.text("image"), events.text("validation"), strict=True)
         tested = {name for name, flag in flags if code_key(flag) in ("1", "true")}
         concept_of = {picture.name: name_without_number(picture.name) for picture in run.shown}
@@ -59,5 +68,9 @@ class ThingsEeg1(Bids):
                 {concept: name for name, concept in sorted(concept_of.items()) if concept in concepts}.values()
             )
             recording = replace(recording, cautions=(*recording.cautions, NO_VALIDATION))
-        shown = [Shown(name, concept_of[name], "test" if name in tested else "train") for name, _, _ in run.shown]
-        return Run(recording, run.places, shown)
+
+        def labelled(picture: Shown) -> Shown:
+            return Shown(picture.name, name_without_number(picture.name), "test" if picture.name in tested else "train")
+
+        lost = [(labelled(picture), why) for picture, why in run.lost]
+        return Run(recording, run.places, list(map(labelled, run.shown)), lost)

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
+from stages.datasets.breaks import Records, gaps_of
 from stages.errors import CaiaError
 
 Split = Literal["train", "test"]
@@ -36,6 +37,14 @@ class Marker(NamedTuple):
     code: str
 
 
+class Stretch(NamedTuple):
+    """A part of a recording that is marked bad, or a break."""
+
+    start: int
+    stop: int
+    text: str
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Recording:
     """One file, opened as far as its shapes and names."""
@@ -48,6 +57,7 @@ class Recording:
     info: Any = None  # MNE's description of every row, if the file has one
     has_units: bool = True  # volts or teslas, as in MNE
     markers: Callable[[], list[Marker]] = list
+    alignment: Mapping[str, Any] | None = None  # what became of its table's rows and of its events
     cautions: tuple[str, ...] = ()  # what anyone who reads a score from it should know
     is_waveform: bool = True  # a voltage or a field over time, and not spike counts or one value a trial
     has_time: bool = True  # without a time axis, a trial is one sample at 0 s, and the rate is 1
@@ -58,7 +68,12 @@ class Continuous(Recording):
     signal: Any  # indexed as [rows, start:stop]
     samples: int
     first_sample: int = 0  # the number that a FIF file gives its first sample
-    gaps: Sequence[tuple[int, int]] = ()  # stretches that are marked bad, and breaks in the recording
+    stretches: Sequence[Stretch] = ()
+    records: Records | None = None  # where the file says how long its pauses were
+
+    @property
+    def gaps(self) -> list[tuple[int, int]]:
+        return [gap for stretch in self.stretches for gap in gaps_of(*stretch)]
 
     @property
     def breaks(self) -> list[int]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from stages.datasets.matching import code_key
+from stages.datasets.triggers import code_key
 from stages.errors import CaiaError, a_few
 from stages.live.inlet import Inlet
 from stages.live.lsl import SEARCH_SECONDS, Kind, choose, configure, search

@@ -11,7 +11,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from stages.datasets.channels import plain
-from stages.datasets.events import Data, markers_of, recording_of
+from stages.datasets.events import Data, events_in, recording_of
 from stages.datasets.settings import SourceSettings
 from stages.datasets.trials import Continuous, Recording
 from stages.dsp.whitening import shrunk_covariances, whitener
@@ -73,7 +73,8 @@ class Decoder:
         if isinstance(recording, Continuous) and not (settings.table or recording.markers()):  # a run at rest
             places = list(range(0, recording.samples, round(recording.rate)))
         else:
-            places = [marker.place for marker in markers_of(recording, settings)]
+            recording, markers = events_in(recording, settings)
+            places = [marker.place for marker in markers]
         for trial in trials_at(recording, chain, places):
             if isinstance(trial, np.ndarray):
                 covariance, count = covariance + shrunk_covariances(trial[None])[0], count + 1
@@ -97,7 +98,7 @@ class Decoder:
         recording = recording_of(data, settings)
         for caution in recording.cautions:
             log.warning("warning: %s", caution)
-        markers, problems = markers_of(recording, settings), []
+        (recording, markers), problems = events_in(recording, settings), []
         trials = trials_at(recording, self.chain(recording), [marker.place for marker in markers])
         latest: dict[str, Any] = {}
         with threadpool_limits(1, "blas"):  # its threads would spin while PyTorch's work

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from stages.datasets.trials import SPLITS, Cut, Split, Trials
+from stages.datasets.ledger import totals
+from stages.datasets.trials import SPLITS, Cut, Trials
 from stages.preprocess.averaging import Averaged
 from stages.preprocess.cleaning import filter_reach
 from stages.preprocess.odd_channels import odd_channels
@@ -34,13 +35,12 @@ FILTERED = (
 def _reliability(averaged: Averaged, times: np.ndarray) -> dict[str, Any] | None:
     """At each time, the correlation between odd and even showings of what sets each picture apart.
 
-    Training pictures are used if they were repeated, so that choosing a window by this does not look at the test.
+    Only training pictures are used, so that choosing a window by this does not look at the test.
     """
-    pictures = {split: len(averaged.splits[split].halves[0]) for split in SPLITS}
-    split: Split = "train" if pictures["train"] >= min(FEWEST_HALVED, max(2, pictures["test"])) else "test"
-    if pictures[split] < 2:
+    pictures = len(averaged.splits["train"].halves[0])
+    if pictures < min(FEWEST_HALVED, max(2, len(averaged.splits["train"].images))):
         return None
-    even, odd = (half - half.mean(axis=0) for half in averaged.splits[split].halves)
+    even, odd = (half - half.mean(axis=0) for half in averaged.splits["train"].halves)
 
     def product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return np.einsum("nct,nct->t", left, right, dtype=np.float64)
@@ -48,7 +48,7 @@ def _reliability(averaged: Averaged, times: np.ndarray) -> dict[str, Any] | None
     size = np.sqrt(product(even, even) * product(odd, odd))
     r = np.round(product(even, odd) / np.where(size > 0, size, 1), 4)
     peak = {"peak": float(r.max()), "peak_time": float(times[r.argmax()])}
-    return {"split": split, "pictures": pictures[split], **peak, "times": times.tolist(), "r": r.tolist()}
+    return {"split": "train", "pictures": pictures, **peak, "times": times.tolist(), "r": r.tolist()}
 
 
 def summary(files: Sequence[Trials], averaged: Averaged, inputs: Sequence[str], times: np.ndarray) -> dict[str, Any]:
@@ -58,7 +58,13 @@ def summary(files: Sequence[Trials], averaged: Averaged, inputs: Sequence[str], 
         usable = sum(len(each.places) for each in files if each.split == split)
         dropped |= {f"beyond --{split}-repetitions": usable - kept} if usable > kept else {}
         trials[split] = {"found": kept + sum(dropped.values()), "kept": kept, "dropped": dropped}
-    return {"trials": trials, **odd_channels(files, inputs), "reliability": _reliability(averaged, times)}
+    alignment = totals(each.recording for each in files)
+    return {
+        "trials": trials,
+        "alignment": alignment,
+        **odd_channels(files, inputs),
+        "reliability": _reliability(averaged, times),
+    }
 
 
 def _cleaning_cautions(files: Sequence[Trials], span: Span, settings: PreprocessSettings) -> list[str]:

@@ -1,0 +1,297 @@
+"""Pairs the rows of a log with the events of a recording, by their order, codes and times.
+
+Every pairing that keeps the order gets a point for each pair, and loses some for each jump between the two clocks.
+A row gets an event only if no other pairing scores as well. Nothing here knows of files.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+ANY, NONE = -1, -1  # a code that fits every other; the event of a row that has none
+TOLERANCE = 0.04  # seconds between an event and the fitted time of its row: two frames, and some rounding
+SAME_CLOCK, DISPLAY_DELAY = 0.02, 0.1  # how far a table's own onsets may lie from the events: usually, and in BIDS
+JUMP = 3  # pairs
+MOST_MISFITS = 0.2  # of the trials
+MOST_CELLS = 30_000_000  # rows times the events that each could have
+LONGEST_LOG = 7 * 24 * 3600  # seconds
+SPARE = 16  # pairings that have this many pairs fewer than the best are compared too
+NEIGHBOURS = np.arange(-2, 3)[:, None]  # the bins of offsets that count as one clock
+
+
+class Stream(NamedTuple):
+    """Rows or events, in order."""
+
+    codes: np.ndarray  # whole numbers, or ANY
+    times: np.ndarray  # seconds; they increase
+
+    def only(self, kept: np.ndarray) -> "Stream":
+        return Stream(self.codes[kept], self.times[kept])
+
+
+class Line(NamedTuple):
+    """The recording's clock less the log's, over a stretch of so many seconds."""
+
+    offset: float  # at its start
+    drift: float  # seconds a second
+    seconds: float
+
+
+class MisfitError(Exception):
+    """`row` is the first that has no event or, if `ambiguous`, that fits several equally well."""
+
+    def __init__(self, row: int, ambiguous: bool = False) -> None:
+        self.row, self.ambiguous = row, ambiguous
+
+
+@dataclass(frozen=True)
+class Fit:
+    events: np.ndarray  # of each row, or NONE
+    seconds: np.ndarray  # each row's time in the recording, or NaN where that is in doubt
+    lines: Sequence[Line] = ()  # one for each stretch between jumps; none if the clocks are the same
+
+
+def numbered(*sequences: Sequence[str]) -> list[np.ndarray]:
+    """Return the same number for the same code in each sequence, and ANY for ''."""
+    numbers = {code: number for number, code in enumerate({code: 0 for each in sequences for code in each})} | {"": ANY}
+    return [np.array([numbers[code] for code in each], int) for each in sequences]
+
+
+def spacing(times: np.ndarray) -> float:
+    """Return the usual time from one trial to the next."""
+    return float(np.median(np.diff(times))) if len(times) > 1 else math.inf
+
+
+def _scores(
+    rows: Stream, events: Stream, fewest: int, step: float, jump: int, favoured: bool
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield, for each row, its first possible event and the best score of the pairings that end at each from there.
+
+    Scores are in half pairs, so that a `favoured` offset of zero can break a tie. With no `step`, times are ignored.
+    """
+    count, available = len(rows.codes), len(events.codes)
+    up_to = np.zeros(available + 1, np.int32)  # the best that uses only the events before each
+    if step:
+        lowest = round((events.times[0] - rows.times[-1]) / step) - 3
+        at_offset = np.zeros(round((events.times[-1] - rows.times[0]) / step) + 4 - lowest, np.int32)
+        if favoured:
+            at_offset[-lowest] = 1
+    for row, (code, time) in enumerate(zip(rows.codes.tolist(), rows.times.tolist(), strict=True)):
+        first, stop = max(0, row + fewest - count), min(available, row + available - fewest + 1)
+        fits = slice(stop - first) if code == ANY else np.flatnonzero(events.codes[first:stop] == code)
+        before = up_to[first:stop][fits]
+        if step:
+            bins = np.rint((events.times[first:stop][fits] - time) / step).astype(int) - lowest
+            before = np.maximum(before - 2 * jump, at_offset[bins + NEIGHBOURS].max(axis=0))
+            at_offset[bins] = before + 2
+        scores = np.zeros(stop - first, np.int32)
+        scores[fits] = before + 2
+        yield first, scores
+        np.maximum(up_to[first + 1 : stop + 1], scores, out=up_to[first + 1 : stop + 1])
+        np.maximum.accumulate(up_to[first : stop + 1], out=up_to[first : stop + 1])
+
+
+def _best_pairs(
+    rows: Stream, events: Stream, step: float = 0, slack: int = 0, favoured: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's event in the best pairing, and whether one within `slack` pairs of it gives another event."""
+    count, available = len(rows.codes), len(events.codes)
+    fewest = max(1, min(count, available) - 2 * SPARE - slack)
+    while True:  # a pairing with many pairs stays near the diagonal, so look there first
+        if count * min(available, count + available - 2 * fewest + 1) > MOST_CELLS:
+            raise MisfitError(0, ambiguous=available > 1.5 * count)
+        forward = list(_scores(rows, events, fewest, step, JUMP + slack, favoured))
+        best = max(int(scores.max(initial=0)) for _, scores in forward)
+        if fewest <= max(1, best // 2 - slack):
+            break
+        fewest = max(1, best // 2 - slack - SPARE, 4 * fewest - 3 * min(count, available))
+    mirrored = (Stream(each.codes[::-1], -each.times[::-1]) for each in (rows, events))
+    backward = _scores(next(mirrored), next(mirrored), fewest, step, JUMP + slack, False)
+    paired, doubted = np.full(count, NONE), np.zeros(count, bool)
+    for row, (_, after) in zip(reversed(range(count)), backward, strict=True):
+        first, before = forward[row]
+        totals = (before + after[::-1] - 2) * (before > 0)
+        if best and totals.max(initial=0) == best:
+            paired[row] = first + totals.argmax()
+            rivals = first + np.flatnonzero(totals >= best - 2 * slack)
+            doubted[row] = np.ptp(events.times[rivals]) > 3 * step  # a trigger that bounced is one event
+    return paired, doubted
+
+
+def by_sequence(row_codes: np.ndarray, event_codes: np.ndarray) -> np.ndarray:
+    """Return each row's event, or NONE, from the order of the codes alone. Two rows may get the same one."""
+    rows, events = (Stream(codes, np.arange(len(codes), dtype=float)) for codes in (row_codes, event_codes))
+    paired, doubted = _best_pairs(rows, events)
+    return np.where(doubted, NONE, paired)
+
+
+def _nearest(rows: Stream, events: Stream, within: float) -> np.ndarray:
+    """Return the closest event with each row's code, or NONE. Both are on one clock."""
+    found, apart = np.full(len(rows.times), NONE), np.full(len(rows.times), np.inf)
+    first, stop = (np.searchsorted(events.times, rows.times + side) for side in (-within, within))
+    for later in range(int((stop - first).max(initial=0))):
+        event = np.minimum(first + later, len(events.times) - 1)
+        distance = np.abs(events.times[event] - rows.times)
+        closer = (
+            (first + later < stop) & ((rows.codes == ANY) | (rows.codes == events.codes[event])) & (distance < apart)
+        )
+        found[closer], apart[closer] = event[closer], distance[closer]
+    return found
+
+
+def _line(times: np.ndarray, offsets: np.ndarray, tolerance: float) -> tuple[float, float]:
+    """Return the offset at the first time and the drift, fitted again without the outliers."""
+    design = np.c_[np.ones(len(times)), times - times[0]]
+    line = np.linalg.lstsq(design, offsets)[0]
+    if (near := np.abs(offsets - design @ line) <= tolerance / 2).sum() > len(times) / 2:
+        line = np.linalg.lstsq(design[near], offsets[near])[0]
+    return float(line[0]), float(line[1])
+
+
+class Clocks:
+    """A log and a recording's events. `trials` marks the rows that matter; the others only add evidence.
+
+    `sample` is the recording's sampling interval and `length` its length, in seconds. A `declared` log, as in BIDS,
+    says that it is on the recording's clock, and may have been corrected for the display's delay.
+    """
+
+    def __init__(
+        self, rows: Stream, trials: np.ndarray, events: Stream, sample: float, length: float, declared: bool
+    ) -> None:
+        self._rows, self._trials, self._events, self._length, self._declared = rows, trials, events, length, declared
+        pace = spacing(rows.times[trials])
+        self._exact, self._tolerance = max(sample, 0.002) * 1.01, max(min(TOLERANCE, pace / 3), sample)
+        self._step = self._tolerance / 2.5
+        self._near = max(min(DISPLAY_DELAY if declared else SAME_CLOCK, pace / 3), self._exact)
+        # A log that starts at 0 is timed from its first picture. That it meets the events is then chance.
+        self._may_be_same = declared or rows.times[trials][0] > self._exact
+
+    def _is_same(self, paired: np.ndarray) -> bool:
+        """Tell whether the paired rows lie at their events already, with no drift."""
+        times = self._rows.times[paired != NONE]
+        offsets = self._events.times[paired[paired != NONE]] - times
+        middle, drift = np.median(offsets), _line(times, offsets, self._tolerance)[1]
+        steady = abs(drift) * np.ptp(times) <= (SAME_CLOCK if self._declared else self._exact + offsets.std())
+        return bool(steady and abs(middle) <= self._near and (np.abs(offsets - middle) <= self._tolerance).all())
+
+    def _placed(self, paired: np.ndarray, same_clock: bool, fitted: np.ndarray) -> np.ndarray:
+        """A trigger is more exact than a log, unless the log was corrected for a delay."""
+        marked = np.where(paired == NONE, fitted, self._events.times[paired])
+        delay = np.median((marked - self._rows.times)[paired != NONE])
+        if same_clock and (self._declared or abs(delay) > self._exact):
+            return np.where(np.isnan(marked), np.nan, self._rows.times)
+        return marked
+
+    def as_they_are(self) -> Fit | None:
+        """Return the fit if every trial has its event already, which no other pairing could improve on."""
+        paired = _nearest(self._rows, self._events, self._near)
+        if self._may_be_same and (paired[self._trials] != NONE).all() and self._is_same(paired):
+            return Fit(paired, self._placed(paired, True, self._rows.times))
+        return None
+
+    @cached_property
+    def _met(self) -> np.ndarray:
+        """Each row's event, if it lies exactly there."""
+        return _nearest(self._rows, self._events, self._near if self._declared else self._exact)
+
+    def _without_other_kinds(self) -> np.ndarray:
+        """Return which events are left without the frequent codes that no row meets, such as a picture's end."""
+        codes = self._events.codes
+        frequent = np.bincount(codes)[codes] > self._trials.sum() / 10
+        return ~frequent | np.isin(codes, codes[self._met[self._met != NONE]])
+
+    def _search(self, favoured: bool, drift: float, slack: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's event in the best pairing, and whether that is in doubt."""
+        rows, events = self._rows, self._events
+        if len(rows.times) == len(events.times) and ((rows.codes == ANY) | (rows.codes == events.codes)).all():
+            offsets = events.times - rows.times
+            offset, slope = _line(rows.times, offsets, self._tolerance)
+            if (np.abs(offsets - offset - slope * (rows.times - rows.times[0])) <= self._tolerance).all():
+                return np.arange(len(offsets)), np.zeros(len(offsets), bool)
+        kept = np.flatnonzero(self._without_other_kinds()) if favoured else np.arange(len(events.times))
+        rows = Stream(rows.codes, rows.times + drift * (rows.times - rows.times[0]))
+        paired, doubted = _best_pairs(rows, events.only(kept), self._step, slack, favoured)
+        paired = np.where(paired == NONE, NONE, kept[paired])
+        claims = np.bincount(paired[paired != NONE], minlength=len(events.times))
+        return paired, doubted | ((paired != NONE) & (claims[paired] > 1))
+
+    def _lines(self, paired: np.ndarray, drift: float) -> tuple[np.ndarray, list[Line]]:
+        """Return each row's fitted time, and the line of each stretch between jumps. Rows outside these get NaN."""
+        times, known = self._rows.times, np.flatnonzero(paired != NONE)
+        offsets = self._events.times[paired[known]] - times[known]
+        jumps = np.abs(np.diff(offsets - drift * times[known])) > 3 * self._step
+        fitted, lines = np.full(len(times), np.nan), []
+        for stretch in np.split(np.arange(len(known)), np.flatnonzero(jumps) + 1):
+            if len(stretch) >= min(JUMP + 1, self._trials.sum()):
+                offset, slope = _line(times[known[stretch]], offsets[stretch], self._tolerance)
+                inside = slice(known[stretch[0]], known[stretch[-1]] + 1)
+                fitted[inside] = times[inside] + offset + slope * (times[inside] - times[inside][0])
+                lines.append(Line(offset, slope, float(np.ptp(times[inside]))))
+        return fitted, lines
+
+    def _pairing(self, favoured: bool) -> tuple[np.ndarray, list[Line], np.ndarray]:
+        """Return the fitted times, their lines and the rows in doubt."""
+        drift, (best, doubted) = 0.0, self._search(favoured, 0, 0)
+        fitted, lines = self._lines(best, drift)
+        if len(lines) > 1 or (lines and doubted.any()):  # over a long rest, drift looks like a jump
+            longest = max(lines, key=lambda line: line.seconds)
+            if abs(longest.drift) * np.diff(self._rows.times).max() > self._step / 2:
+                drift, (best, doubted) = longest.drift, self._search(False, longest.drift, 0)
+                fitted = self._lines(best, drift)[0]
+        # Where noisy times make pairs miss, evenly spaced trials could score best at a wrong shift by luck.
+        near = _nearest(Stream(self._rows.codes, fitted), self._events, 1.5 * self._tolerance)
+        if (missed := ((near != NONE) & (best == NONE)).sum()) > 1:
+            best, doubted = self._search(favoured, drift, math.ceil(2 * math.sqrt(missed)))
+        return *self._lines(np.where(doubted, NONE, best), drift), doubted
+
+    def fit(self) -> Fit:
+        """Fit the offset and drift between the clocks, and check every trial against them."""
+        rows, events, trials = self._rows, self._events, self._trials
+        if np.ptp(rows.times) > LONGEST_LOG:
+            raise MisfitError(int(trials.argmax()))
+        favoured = bool(self._may_be_same and (self._met[trials] != NONE).mean() > 0.5)
+        fitted, lines, doubted = self._pairing(favoured)
+        if favoured and not np.nanmax(np.abs(fitted - rows.times), initial=0) <= self._near + self._exact:
+            fitted, lines, doubted = self._pairing(False)  # the log is not on the recording's clock after all
+        paired = np.where(doubted, NONE, _nearest(Stream(rows.codes, fitted), events, self._tolerance))
+        has_event = paired != NONE
+        if not has_event[trials].any():
+            raise MisfitError(int(trials.argmax()), ambiguous=doubted.sum() >= 0.9 * min(len(trials), len(events.times)))
+        stray = np.isin(events.codes, events.codes[paired[has_event & trials]]) | (rows.codes[trials] != ANY).all()
+        stray[paired[has_event]] = False
+        expected = rows.times + np.interp(rows.times, rows.times[has_event], (fitted - rows.times)[has_event])
+        lacking = trials & ~has_event & (expected >= 0) & (expected <= self._length)
+        misfits, matched = max(min(lacking.sum(), stray.sum()), doubted[trials].sum()), has_event[trials].sum()
+        if misfits > MOST_MISFITS * (matched + misfits) or 2 * matched < min(trials.sum(), len(events.times)):
+            raise MisfitError(int((trials & ~has_event).argmax()), ambiguous=doubted[trials].sum() >= misfits > 0)
+        same_clock = self._is_same(paired)
+        fitted = rows.times.copy() if same_clock else fitted
+        fitted[doubted | self._beside(stray, paired)] = np.nan
+        if not same_clock and lacking.sum() > MOST_MISFITS * matched:
+            fitted[:] = np.nan
+        return Fit(paired, self._placed(paired, same_clock, fitted), () if same_clock else lines)
+
+    def _beside(self, stray: np.ndarray, paired: np.ndarray) -> np.ndarray:
+        """Tell which rows have a stray event between their neighbours' events. It may be theirs, at another time."""
+        taken = paired[paired != NONE]
+        return np.isin(np.cumsum(paired != NONE), np.searchsorted(taken, np.flatnonzero(stray)))
+
+
+def odd_event(times: np.ndarray) -> int | None:
+    """Return the first event whose timing shows that a spurious trigger hides a lost one, if there is any."""
+    steps = np.diff(times)
+    if len(steps) < 12:
+        return None
+    shortest, longest = np.quantile(steps, [0.15, 0.85])
+    splits = (np.minimum(steps[:-1], steps[1:]) < 0.55 * shortest) & (steps[:-1] + steps[1:] <= 1.15 * longest)
+    if splits.any() and (steps < 0.8 * shortest).mean() < 0.1:
+        return int(splits.argmax()) + 1
+    doubled = (steps > max(1.8 * shortest, 1.3 * longest)) & (steps < 2.2 * longest)
+    alone = (steps < 0.7 * shortest) | (steps > 1.3 * longest)
+    if doubled[1:-1].any() and (alone[0] or alone[-1]):
+        return 0 if alone[0] else len(steps)
+    return None

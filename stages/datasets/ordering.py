@@ -1,0 +1,167 @@
+"""Places a table's rows in a recording by their order and their codes, where there are no times to compare."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from stages.datasets.alignment import MOST_MISFITS, NONE, MisfitError, by_sequence, numbered, odd_event
+from stages.datasets.evidence import Evidence
+from stages.datasets.tables import Table
+from stages.datasets.trials import Continuous, Cut, Recording, Shown
+from stages.datasets.triggers import code_key, counted
+from stages.errors import CaiaError
+
+TELLING = 0.1  # codes tell trials apart if two rows share one at most this often
+
+Pairs = list[tuple[int, int]]  # a place in the recording, and its row
+
+
+def is_lookup(table: Table) -> bool:
+    """Tell whether each code stands for one picture, rather than for a kind of trial."""
+    rows = zip(*map(table.text, ("code", "image", "concept", "split")), strict=True)
+    pairs = {(code_key(code), "\t".join(cells).lower()) for code, *cells in rows if code}
+    return bool(pairs) and len(dict(pairs)) == len(pairs)
+
+
+def is_legend(table: Table) -> bool:
+    """Tell whether the table says what each code shows, rather than listing trials."""
+    codes = [code_key(code) for code in table.text("code") if code]
+    return "trial" not in table and len(set(codes)) == len(codes)
+
+
+@dataclass(frozen=True)
+class Order:
+    """`pictures` has each row's, and `onsets` the table's columns of times."""
+
+    recording: Recording
+    table: Table
+    pictures: Sequence[Shown | None]
+    evidence: Evidence
+    onsets: Mapping[str, np.ndarray]
+
+    def _in_sequence(self, rows: np.ndarray, lookup: bool) -> Pairs | None:
+        """Pair the rows and events whose codes come in the same order, if nearly all do."""
+        recording, table, markers = self.recording, self.table, self.evidence.markers
+        if "trial" in table:
+            numbers = table.numbers("trial", True, np.array([bool(picture) for picture in self.pictures]))
+            rows = rows[np.argsort(numbers[rows], kind="stable")]
+        if isinstance(recording, Cut) and (times := recording.onsets) is not None:
+            markers = sorted(markers, key=lambda marker: times[marker.place])
+        claims = defaultdict(list)
+        with suppress(MisfitError):
+            codes = numbered([self.evidence.codes[row] for row in rows], [marker.code for marker in markers])
+            for event, row in zip(by_sequence(*codes).tolist(), rows.tolist(), strict=True):
+                claims[event].append(row)
+        claims.pop(NONE, None)
+        sure = [(event, own[0]) for event, own in claims.items() if len({self.pictures[row] for row in own}) == 1]
+        # With no trial numbers, a table that is longer or shorter than the recording may only say what codes show.
+        expected = (max if lookup and "trial" not in table else min)(len(rows), len(markers))
+        enough = len(sure) >= (1 - MOST_MISFITS) * expected
+        return [(markers[event].place, row) for event, row in sure] if enough else None
+
+    def by_codes(self) -> Pairs | None:
+        """Return the pairs if the codes decide them, whatever was lost or added."""
+        table, (markers, codes, _) = self.table, self.evidence
+        rows, lookup = np.flatnonzero(np.array(codes) != ""), is_lookup(table)
+        counts = Counter(filter(None, codes))
+        telling = sum(count * (count - 1) for count in counts.values()) <= TELLING * len(rows) * (len(rows) - 1)
+        all_coded = all(code for code, picture in zip(codes, self.pictures, strict=True) if picture)
+        if not is_legend(table) and (lookup or telling) and all_coded and (pairs := self._in_sequence(rows, lookup)):
+            return pairs
+        if not rows.size or not lookup or ("trial" in table and Counter(code for _, code in markers) - counts):
+            return None
+        unused = defaultdict(list)
+        for row in rows[::-1].tolist():
+            unused[codes[row]].append(row)
+        return [(place, unused[code].pop() if len(unused[code]) > 1 else unused[code][0]) for place, code in markers]
+
+    def _trial_numbers(self, rows: np.ndarray) -> np.ndarray:
+        """Return each of these rows' place among the trials, from 0."""
+        table, recording = self.table.only(np.isin(np.arange(len(self.table)), rows)), self.recording
+        if "trial" in table:
+            numbers = table.whole_numbers("trial")
+            if numbers.min() not in (0, 1):
+                raise table.refuse(int(numbers.argmin()), "trial", "but the first must be 0 or 1. List every trial.")
+            pictures: dict[int, Shown] = {}
+            for at, (number, row) in enumerate(zip(numbers.tolist(), rows.tolist(), strict=True)):
+                if (picture := self.pictures[row]) and pictures.setdefault(number, picture) != picture:
+                    advice = "Number a recording's trials right through, and name several in a 'recording' column."
+                    raise table.refuse(at, "trial", f"as on an earlier line with another picture. {advice}")
+            return numbers - numbers.min()
+        role = next((role for role, seconds in self.onsets.items() if np.isfinite(seconds[rows]).all()), None)
+        onsets = self.onsets[role][rows] if role else np.arange(len(table))
+        in_time_order = not isinstance(recording, Cut) or (
+            recording.onsets is not None and (np.diff(recording.onsets) > 0).all()
+        )
+        if role and not in_time_order and len(back := np.flatnonzero(np.diff(onsets) < 0)):
+            advice = f"Add a 'trial' column that gives each row's place in {recording.path.name}."
+            raise table.refuse(int(back[0]) + 1, role, f"which is earlier than the line before. {advice}")
+        return np.argsort(np.argsort(onsets, kind="stable"))
+
+    def _epochs_in_order(self, recording: Cut, listed: int) -> np.ndarray:
+        """Return the epoch of each trial, or NONE for one that was rejected."""
+        places = np.arange(recording.count)
+        if not recording.before_rejection:
+            return places
+        numbers, before = recording.before_rejection
+        if self.table.path != recording.path and (np.diff(numbers) < 0).any():
+            raise CaiaError(
+                f"The epochs of {recording.path} were put in another order, and {self.table.path} may follow either. "
+                "Save the pictures in the epochs' metadata under 'image', or match them by a 'code' column."
+            )
+        if before == listed != recording.count:
+            places = np.full(listed, NONE)
+            places[numbers] = np.arange(recording.count)
+        return places
+
+    def _miscount(self, listed: int, found: int, every_epoch: bool) -> CaiaError:
+        recording, table, codes = self.recording, self.table, [code_key(code) for code in self.table.text("code")]
+        if "trial" not in table and 2 * len(set(codes)) > len(codes) > len(set(codes)) and all(codes):
+            again = next(row for row, code in enumerate(codes) if codes.index(code) < row)
+            return table.refuse(
+                again, "code", "as on an earlier line. Give each code one picture, or list every trial."
+            )
+        advice = f"It has {counted(recording.markers())}. Name the codes that mark a picture with --marker"
+        if every_epoch:
+            layout = "Save the array with trials first and channels second"
+            advice = "Check that the two belong together" if recording.markers() else layout
+        advice += ", and list every trial, with an empty image for those to skip."
+        if isinstance(recording, Continuous):
+            advice += " If triggers were lost or added, an 'onset' column on any clock shows which."
+        if recording.cautions:
+            advice = f"{' '.join(recording.cautions)} Copy it again, with all of its files."
+        return CaiaError(f"{table.path} lists {listed} trials, but {recording.path} has {found}. {advice}")
+
+    def by_count(self, fillers: np.ndarray, every_epoch: bool) -> Pairs:
+        """One lost or extra event would shift every later picture, so the counts must agree exactly."""
+        recording, table, (markers, codes, _) = self.recording, self.table, self.evidence
+        places = np.unique([marker.place for marker in markers]).astype(int)
+        listed = np.ones(len(table), bool)
+        if "trial" in table:
+            listed = np.array(list(map(any, zip(table.text("image"), table.text("trial"), strict=True))))
+        elif len(places) == (~fillers).sum():  # they have no events
+            listed = ~fillers
+        rows = np.flatnonzero(listed)
+        numbers = self._trial_numbers(rows)
+        count = int(numbers.max()) + 1
+        if every_epoch and isinstance(recording, Cut):
+            places = self._epochs_in_order(recording, count)
+        if len(places) != count:
+            raise self._miscount(count, len(places), every_epoch)
+        pairs = sorted(pair for pair in zip(places[numbers].tolist(), rows.tolist(), strict=True) if pair[0] != NONE)
+        known = set(markers)
+        if wrong := [row for place, row in pairs if codes[row] and (place, codes[row]) not in known]:
+            raise table.refuse(
+                wrong[0], "code", f"but that trial of {recording.path.name} has another. Check the order."
+            )
+        told = len({*codes} - {""}) > 1
+        if isinstance(recording, Continuous) and not told and (odd := odd_event(places / recording.rate)) is not None:
+            raise CaiaError(
+                f"Event {odd + 1} of {recording.path}, at {places[odd] / recording.rate:.6g} s, breaks the pace of the "
+                "others, so it may be spurious and hide a lost one. Every picture between the two would then be wrong. "
+                f"Add an 'onset' column, on any clock, to {table.path}."
+            )
+        return pairs
