@@ -49,6 +49,7 @@ def concepts(artifact, split):
         (BY_NAME, "onset,image", ""),
         (BY_NAME, "ms=Onset (ms),image", ""),
         (BY_NAME, "ms=onset,image", "--onset-unit ms"),
+        (BY_NAME, "ms=onset,image", ""),
         (BY_NAME, "sample,image", ""),
         (BY_NAME, "sample=onset,code,image", "--onset-unit samples"),
         (BY_NAME, "trial,image", ""),
@@ -80,18 +81,6 @@ def test_marker_says_which_events_are_pictures(lab, rows, columns):
     assert showings(lab.made(PREPROCESS, "--marker picture")) == counts(TRIALS)
 
 
-@pytest.mark.parametrize("columns", ["onset,image", "onset,code,image"])
-@pytest.mark.parametrize("late", [0.3, 3.0])
-def test_onsets_on_another_clock_are_refused(lab, columns, late):
-    record(lab.data / "a", TRIALS)
-    write(lab.data / "a.csv", changed(TRIALS, onset=lambda trial: trial["onset"] + late), columns)
-    assert "another clock" in lab.fails(PREPROCESS)
-    trusted = lab.made(PREPROCESS, "--columns onset=onset")
-    assert "another clock" in manifest(trusted)["info"]["cautions"][0]
-    every_code = [str(row["code"]) for row in LEGEND]
-    assert showings(lab.made(PREPROCESS, "--marker", *every_code)) == counts(TRIALS)
-
-
 def test_a_lost_trigger_costs_one_trial_if_codes_name_the_pictures(lab):
     record(lab.data / "a", TRIALS[:9] + TRIALS[10:])
     write(lab.data / "a.csv", TRIALS, "trial,code,image")
@@ -109,7 +98,6 @@ def test_rows_without_a_picture_are_skipped(lab):
     ("rows", "columns", "message"),
     [
         (ONCE[:-1], "trial,image", "lists 23 trials, but"),
-        (ONCE, "ms=onset,image", "--onset-unit"),
         (ONCE, "onset,image=Bild", "--columns image=HEADER"),
         (LEGEND, "code=TTL,image", "only: TTL, image"),
         (changed(LEGEND, code=lambda row: row["code"] + 100), "code,image", "none of the codes"),
@@ -131,7 +119,7 @@ def test_a_response_with_the_code_of_a_trial_is_not_taken_for_a_picture(lab):
     recording.annotations.append(ONCE[5]["onset"] + 0.4, 0, "1")
     save(recording, lab.data / "a_raw.fif")
     write(lab.data / "a.csv", ONCE, "trial,code,image")
-    assert "lists 24 trials, but" in lab.fails(PREPROCESS)
+    assert showings(lab.made(PREPROCESS)) == counts(ONCE)
 
 
 def test_epochs_prefer_their_metadata_to_a_list_of_pictures(lab):

@@ -15,10 +15,12 @@ import numpy as np
 ANY, NONE = -1, -1  # a code that fits every other; the event of a row that has none
 TOLERANCE = 0.04  # seconds between an event and the fitted time of its row: two frames, and some rounding
 SAME_CLOCK, DISPLAY_DELAY = 0.02, 0.1  # how far a table's own onsets may lie from the events: usually, and in BIDS
-JUMP = 3  # pairs
+MOST_DRIFT = 0.0012  # seconds a second, over a rest
+PAIR, JUMP, FAVOUR = 4, 6, 1  # the points for a pair, against a jump, and for starting on the recording's own clock
+SHORTEST_STRETCH = 4  # pairs between two jumps
 MOST_MISFITS = 0.2  # of the trials
 MOST_CELLS = 30_000_000  # rows times the events that each could have
-LONGEST_LOG = 7 * 24 * 3600  # seconds
+LONGEST_LOG = 30  # times the span of the events; beyond that its unit is wrong
 SPARE = 16  # pairings that have this many pairs fewer than the best are compared too
 NEIGHBOURS = np.arange(-2, 3)[:, None]  # the bins of offsets that count as one clock
 
@@ -71,25 +73,30 @@ def _scores(
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Yield, for each row, its first possible event and the best score of the pairings that end at each from there.
 
-    Scores are in half pairs, so that a `favoured` offset of zero can break a tie. With no `step`, times are ignored.
+    Offsets are compared in bins of `step` seconds, and a `favoured` one of zero breaks a tie. With no `step`, times
+    are ignored.
     """
+    from scipy.ndimage import maximum_filter1d
+
     count, available = len(rows.codes), len(events.codes)
     up_to = np.zeros(available + 1, np.int32)  # the best that uses only the events before each
     if step:
         lowest = round((events.times[0] - rows.times[-1]) / step) - 3
         at_offset = np.zeros(round((events.times[-1] - rows.times[0]) / step) + 4 - lowest, np.int32)
         if favoured:
-            at_offset[-lowest] = 1
+            at_offset[-lowest] = FAVOUR
     for row, (code, time) in enumerate(zip(rows.codes.tolist(), rows.times.tolist(), strict=True)):
         first, stop = max(0, row + fewest - count), min(available, row + available - fewest + 1)
         fits = slice(stop - first) if code == ANY else np.flatnonzero(events.codes[first:stop] == code)
         before = up_to[first:stop][fits]
         if step:
+            if row and (drifted := int(MOST_DRIFT * (time - rows.times[row - 1]) / step)):
+                at_offset = maximum_filter1d(at_offset, 2 * drifted + 1)
             bins = np.rint((events.times[first:stop][fits] - time) / step).astype(int) - lowest
-            before = np.maximum(before - 2 * jump, at_offset[bins + NEIGHBOURS].max(axis=0))
-            at_offset[bins] = before + 2
+            before = np.maximum(before - jump, at_offset[bins + NEIGHBOURS].max(axis=0))
+            at_offset[bins] = before + PAIR
         scores = np.zeros(stop - first, np.int32)
-        scores[fits] = before + 2
+        scores[fits] = before + PAIR
         yield first, scores
         np.maximum(up_to[first + 1 : stop + 1], scores, out=up_to[first + 1 : stop + 1])
         np.maximum.accumulate(up_to[first : stop + 1], out=up_to[first : stop + 1])
@@ -104,29 +111,41 @@ def _best_pairs(
     while True:  # a pairing with many pairs stays near the diagonal, so look there first
         if count * min(available, count + available - 2 * fewest + 1) > MOST_CELLS:
             raise MisfitError(0, ambiguous=available > 1.5 * count)
-        forward = list(_scores(rows, events, fewest, step, JUMP + slack, favoured))
+        forward = list(_scores(rows, events, fewest, step, JUMP + PAIR * slack, favoured))
         best = max(int(scores.max(initial=0)) for _, scores in forward)
-        if fewest <= max(1, best // 2 - slack):
+        if fewest <= max(1, best // PAIR - slack):
             break
-        fewest = max(1, best // 2 - slack - SPARE, 4 * fewest - 3 * min(count, available))
+        fewest = max(1, best // PAIR - slack - SPARE, 4 * fewest - 3 * min(count, available))
     mirrored = (Stream(each.codes[::-1], -each.times[::-1]) for each in (rows, events))
-    backward = _scores(next(mirrored), next(mirrored), fewest, step, JUMP + slack, False)
+    backward = _scores(next(mirrored), next(mirrored), fewest, step, JUMP + PAIR * slack, False)
     paired, doubted = np.full(count, NONE), np.zeros(count, bool)
     for row, (_, after) in zip(reversed(range(count)), backward, strict=True):
         first, before = forward[row]
-        totals = (before + after[::-1] - 2) * (before > 0)
+        totals = (before + after[::-1] - PAIR) * (before > 0)
         if best and totals.max(initial=0) == best:
             paired[row] = first + totals.argmax()
-            rivals = first + np.flatnonzero(totals >= best - 2 * slack)
+            rivals = first + np.flatnonzero(totals >= best - PAIR * slack)
             doubted[row] = np.ptp(events.times[rivals]) > 3 * step  # a trigger that bounced is one event
     return paired, doubted
 
 
-def by_sequence(row_codes: np.ndarray, event_codes: np.ndarray) -> np.ndarray:
-    """Return each row's event, or NONE, from the order of the codes alone. Two rows may get the same one."""
+def by_sequence(row_codes: np.ndarray, event_codes: np.ndarray, times: np.ndarray | None) -> np.ndarray:
+    """Return each row's event, or NONE, from the order of the codes. Two rows may get the same one.
+
+    The events' `times`, if known, show where a spurious trigger stands in for a lost one of the same code.
+    """
+    if np.array_equal(row_codes, event_codes):
+        return np.arange(len(row_codes))
     rows, events = (Stream(codes, np.arange(len(codes), dtype=float)) for codes in (row_codes, event_codes))
     paired, doubted = _best_pairs(rows, events)
-    return np.where(doubted, NONE, paired)
+    paired[doubted] = NONE
+    follows = (np.diff(paired) == 1) & (paired[:-1] != NONE)
+    sure = np.r_[False, follows] | np.r_[follows, False]  # one pair alone, between two faults, may be chance
+    if times is not None and len(known := np.flatnonzero(paired != NONE)) > 1:
+        steps = np.diff(times[paired[known]])
+        early = np.flatnonzero((steps > 0) & (steps < 0.7 * np.quantile(steps, 0.15)))
+        sure[known[np.r_[early, early + 1]]] = False
+    return np.where(sure, paired, NONE)
 
 
 def _nearest(rows: Stream, events: Stream, within: float) -> np.ndarray:
@@ -204,7 +223,7 @@ class Clocks:
         frequent = np.bincount(codes)[codes] > self._trials.sum() / 10
         return ~frequent | np.isin(codes, codes[self._met[self._met != NONE]])
 
-    def _search(self, favoured: bool, drift: float, slack: int) -> tuple[np.ndarray, np.ndarray]:
+    def _search(self, favoured: bool, slack: int) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's event in the best pairing, and whether that is in doubt."""
         rows, events = self._rows, self._events
         if len(rows.times) == len(events.times) and ((rows.codes == ANY) | (rows.codes == events.codes)).all():
@@ -213,20 +232,23 @@ class Clocks:
             if (np.abs(offsets - offset - slope * (rows.times - rows.times[0])) <= self._tolerance).all():
                 return np.arange(len(offsets)), np.zeros(len(offsets), bool)
         kept = np.flatnonzero(self._without_other_kinds()) if favoured else np.arange(len(events.times))
-        rows = Stream(rows.codes, rows.times + drift * (rows.times - rows.times[0]))
         paired, doubted = _best_pairs(rows, events.only(kept), self._step, slack, favoured)
         paired = np.where(paired == NONE, NONE, kept[paired])
         claims = np.bincount(paired[paired != NONE], minlength=len(events.times))
         return paired, doubted | ((paired != NONE) & (claims[paired] > 1))
 
-    def _lines(self, paired: np.ndarray, drift: float) -> tuple[np.ndarray, list[Line]]:
+    def _lines(self, paired: np.ndarray) -> tuple[np.ndarray, list[Line]]:
         """Return each row's fitted time, and the line of each stretch between jumps. Rows outside these get NaN."""
         times, known = self._rows.times, np.flatnonzero(paired != NONE)
         offsets = self._events.times[paired[known]] - times[known]
-        jumps = np.abs(np.diff(offsets - drift * times[known])) > 3 * self._step
+        jumps = np.abs(np.diff(offsets)) > 3 * self._step
+        if jumps.any():  # over a long rest, drift looks like a jump
+            longest = max(np.split(np.arange(len(known)), np.flatnonzero(jumps) + 1), key=len)
+            drift = _line(times[known[longest]], offsets[longest], self._tolerance)[1]
+            jumps &= np.abs(np.diff(offsets - drift * times[known])) > 3 * self._step
         fitted, lines = np.full(len(times), np.nan), []
         for stretch in np.split(np.arange(len(known)), np.flatnonzero(jumps) + 1):
-            if len(stretch) >= min(JUMP + 1, self._trials.sum()):
+            if len(stretch) >= min(SHORTEST_STRETCH, self._trials.sum()):
                 offset, slope = _line(times[known[stretch]], offsets[stretch], self._tolerance)
                 inside = slice(known[stretch[0]], known[stretch[-1]] + 1)
                 fitted[inside] = times[inside] + offset + slope * (times[inside] - times[inside][0])
@@ -235,23 +257,18 @@ class Clocks:
 
     def _pairing(self, favoured: bool) -> tuple[np.ndarray, list[Line], np.ndarray]:
         """Return the fitted times, their lines and the rows in doubt."""
-        drift, (best, doubted) = 0.0, self._search(favoured, 0, 0)
-        fitted, lines = self._lines(best, drift)
-        if len(lines) > 1 or (lines and doubted.any()):  # over a long rest, drift looks like a jump
-            longest = max(lines, key=lambda line: line.seconds)
-            if abs(longest.drift) * np.diff(self._rows.times).max() > self._step / 2:
-                drift, (best, doubted) = longest.drift, self._search(False, longest.drift, 0)
-                fitted = self._lines(best, drift)[0]
+        best, doubted = self._search(favoured, 0)
+        fitted = self._lines(best)[0]
         # Where noisy times make pairs miss, evenly spaced trials could score best at a wrong shift by luck.
         near = _nearest(Stream(self._rows.codes, fitted), self._events, 1.5 * self._tolerance)
         if (missed := ((near != NONE) & (best == NONE)).sum()) > 1:
-            best, doubted = self._search(favoured, drift, math.ceil(2 * math.sqrt(missed)))
-        return *self._lines(np.where(doubted, NONE, best), drift), doubted
+            best, doubted = self._search(favoured, math.ceil(2 * math.sqrt(missed)))
+        return *self._lines(np.where(doubted, NONE, best)), doubted
 
     def fit(self) -> Fit:
         """Fit the offset and drift between the clocks, and check every trial against them."""
         rows, events, trials = self._rows, self._events, self._trials
-        if np.ptp(rows.times) > LONGEST_LOG:
+        if np.ptp(rows.times) > LONGEST_LOG * max(np.ptp(events.times), 1):
             raise MisfitError(int(trials.argmax()))
         favoured = bool(self._may_be_same and (self._met[trials] != NONE).mean() > 0.5)
         fitted, lines, doubted = self._pairing(favoured)
@@ -260,7 +277,9 @@ class Clocks:
         paired = np.where(doubted, NONE, _nearest(Stream(rows.codes, fitted), events, self._tolerance))
         has_event = paired != NONE
         if not has_event[trials].any():
-            raise MisfitError(int(trials.argmax()), ambiguous=doubted.sum() >= 0.9 * min(len(trials), len(events.times)))
+            raise MisfitError(
+                int(trials.argmax()), ambiguous=doubted.sum() >= 0.9 * min(len(trials), len(events.times))
+            )
         stray = np.isin(events.codes, events.codes[paired[has_event & trials]]) | (rows.codes[trials] != ANY).all()
         stray[paired[has_event]] = False
         expected = rows.times + np.interp(rows.times, rows.times[has_event], (fitted - rows.times)[has_event])

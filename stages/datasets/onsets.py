@@ -9,6 +9,7 @@ import numpy as np
 
 from stages.datasets.alignment import (
     ANY,
+    LONGEST_LOG,
     NONE,
     SAME_CLOCK,
     TOLERANCE,
@@ -95,7 +96,7 @@ class Onsets:
         seconds = self.columns[role]
         longer = np.ptp(seconds[np.isfinite(seconds)]) / max(np.ptp(events.times), 1)
         yield seconds
-        if role == "onset" and not self.unit and longer > 20:
+        if role == "onset" and not self.unit and longer > LONGEST_LOG:
             yield from (seconds / scale for scale in (1000, self.recording.rate))
 
     def _orders(self, seconds: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -191,8 +192,7 @@ class Onsets:
 
     def at_events(self, evidence: Evidence) -> Placed:
         """Fit each column of times to the events. Those that fit must agree."""
-        recording, places = self.recording, np.array([marker.place for marker in evidence.markers])
-        times = np.asarray(recording.onsets)[places] if isinstance(recording, Cut) else places / recording.rate
+        times = np.asarray(self.recording.seconds_at(np.array([marker.place for marker in evidence.markers])))
         codes, its_codes = numbered(evidence.codes, [marker.code for marker in evidence.markers])
         fits, errors = {}, []
         for role in self.columns:

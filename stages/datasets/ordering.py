@@ -48,12 +48,14 @@ class Order:
         if "trial" in table:
             numbers = table.numbers("trial", True, np.array([bool(picture) for picture in self.pictures]))
             rows = rows[np.argsort(numbers[rows], kind="stable")]
-        if isinstance(recording, Cut) and (times := recording.onsets) is not None:
-            markers = sorted(markers, key=lambda marker: times[marker.place])
+        if (times := recording.seconds_at(np.array([marker.place for marker in markers], int))) is not None:
+            markers, times = [markers[event] for event in np.argsort(times, kind="stable")], np.sort(times)
         claims = defaultdict(list)
         with suppress(MisfitError):
-            codes = numbered([self.evidence.codes[row] for row in rows], [marker.code for marker in markers])
-            for event, row in zip(by_sequence(*codes).tolist(), rows.tolist(), strict=True):
+            row_codes, event_codes = numbered(
+                [self.evidence.codes[row] for row in rows], [marker.code for marker in markers]
+            )
+            for event, row in zip(by_sequence(row_codes, event_codes, times).tolist(), rows.tolist(), strict=True):
                 claims[event].append(row)
         claims.pop(NONE, None)
         sure = [(event, own[0]) for event, own in claims.items() if len({self.pictures[row] for row in own}) == 1]

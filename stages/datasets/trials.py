@@ -62,6 +62,10 @@ class Recording:
     is_waveform: bool = True  # a voltage or a field over time, and not spike counts or one value a trial
     has_time: bool = True  # without a time axis, a trial is one sample at 0 s, and the rate is 1
 
+    def seconds_at(self, places: np.ndarray) -> np.ndarray | None:
+        """Return when these places were recorded, if the recording says."""
+        return places / self.rate
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Continuous(Recording):
@@ -93,6 +97,9 @@ class Cut(Recording):
     published: bool = False  # already scaled by its publisher, so it is taken as it is
     whitened_by: str | None = None
     unrecorded: Callable[[np.ndarray], np.ndarray] | None = None  # which of these epochs are nothing but NaN
+
+    def seconds_at(self, places: np.ndarray) -> np.ndarray | None:
+        return None if self.onsets is None else self.onsets[places]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

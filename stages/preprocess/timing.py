@@ -45,9 +45,7 @@ def delay_samples(recording: Recording, settings: PreprocessSettings) -> int:
 def onsets(trials: Trials) -> np.ndarray | None:
     """In seconds, if the recording says."""
     recording = trials.recording
-    if isinstance(recording, Cut):
-        return None if recording.onsets is None or recording.published else recording.onsets[trials.places]
-    return trials.places / recording.rate
+    return None if isinstance(recording, Cut) and recording.published else recording.seconds_at(trials.places)
 
 
 def _same_clock(one: Recording, other: Recording) -> bool:
