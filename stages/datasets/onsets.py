@@ -23,7 +23,7 @@ from stages.datasets.alignment import (
 )
 from stages.datasets.evidence import Evidence
 from stages.datasets.tables import Table, header_key
-from stages.datasets.trials import Continuous, Cut, Marker, Recording
+from stages.datasets.trials import Continuous, Marker, Recording
 from stages.datasets.triggers import counted
 from stages.errors import CaiaError
 

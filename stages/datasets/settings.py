@@ -28,10 +28,11 @@ Dataset = Annotated[str, one_of(DATASET_NAMES, **{"things-eeg2": "things-eeg"})]
 
 # These say where the data are. The files' content, not their place, goes into keys.
 PLACES = {"source", "images", "table", "subject", "release"}
+ALIGNED = ("things-eeg1", "bids", "custom")  # their tables are aligned with their events
 ONLY_FOR = {
     **dict.fromkeys(["table", "array_rate", "array_start", "array_channels"], ("custom",)),
     **dict.fromkeys(["columns", "sensors", "concept_by", "test_concepts", "split_seed"], ("bids", "custom")),
-    **dict.fromkeys(["onset_unit", "marker"], ("things-eeg1", "bids", "custom")),
+    **dict.fromkeys(["onset_unit", "marker"], ALIGNED),
     "task": ("bids",),
 }
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from stages.datasets.settings import ALIGNED
 from stages.datasets.simulate.mark import SIMULATED_MARK
 from stages.datasets.trials import AbsentError
 from stages.errors import CaiaError, a_few
@@ -99,7 +100,12 @@ class Plan:
                 return build_with("preprocess.build:build_epochs", job, sources.dataset, subject, settings, simulated)
 
             label = _in_fold(subject, fold)
-            self._epochs[subject, fold] = Step("epochs", 1, build, label, settings.in_key(), sources=fingerprints)
+            first, second = (Step("epochs", n, build, label, settings.in_key(), sources=fingerprints) for n in (1, 2))
+            # Version 2 aligns trials and filters them apart. Epochs of version 1 serve where they cannot be made again.
+            differs = settings.dataset in ALIGNED or (settings.filters and fold)
+            can_build = subject in sources.present and not sources.pictures_are_gone
+            is_second = differs and (can_build or self.workspace.path_of(second).exists())
+            self._epochs[subject, fold] = second if is_second else first
         return self._epochs[subject, fold]
 
     @cached_property
