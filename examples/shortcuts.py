@@ -20,6 +20,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from stages.convolution import fuses_in_one_kernel
 from stages.datasets.pictures import load_picture
 from stages.features.backbones import RN50
+from stages.features.quantised import has_int8_kernels
 from stages.features.regions import extract
 from stages.features.resnet import TunedResNet
 from stages.features.trainable import trainable_clip
@@ -74,7 +75,7 @@ def agreement(found, exact, centred=True):
 
 
 def features(photos):
-    formats = ["float32"] + ["bfloat16"] * ROUNDS + ["int8"] * fuses_in_one_kernel(CPU)
+    formats = ["float32"] + ["bfloat16"] * ROUNDS + ["int8"] * has_int8_kernels(CPU)
     for precision, size in [(name, SIZE) for name in formats] + [(DEFAULT, size) for size in (160, 128, 112)]:
         (seconds, found), exact = photos.run(precision, size), photos.exact
         yield {

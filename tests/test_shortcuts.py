@@ -12,10 +12,10 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from torch import nn
 
-from stages.convolution import Convolution, fuses_in_one_kernel
+from stages.convolution import Convolution
 from stages.saliency.fine_grained import centre_surround
 
-needs_int8 = pytest.mark.skipif(not fuses_in_one_kernel(torch.device("cpu")), reason="int8 needs an x86 processor")
+needs_int8 = pytest.mark.skipif(not torch.cpu.get_capabilities().get("avx2"), reason="int8 needs an x86 processor")
 
 
 def with_pictures(project, pictures):

@@ -2,9 +2,9 @@
 
 import logging
 
-from stages.convolution import fuses_in_one_kernel
 from stages.features.backbones import CLIP_RN50, Backbone
 from stages.features.library import LibraryNetwork
+from stages.features.quantised import has_int8_kernels
 from stages.features.regions import Network
 from stages.features.resnet import TunedResNet
 from stages.features.settings import FeatureSettings
@@ -22,7 +22,7 @@ def load_backbone(backbone: Backbone, settings: FeatureSettings, views: Views, d
     network: Network
     if backbone.name == CLIP_RN50:
         # A model that was trained with int8 must still run where its kernels are missing.
-        in_bytes = settings.precision == "int8" and fuses_in_one_kernel(device)
+        in_bytes = settings.precision == "int8" and has_int8_kernels(device)
         precision = "int8" if in_bytes else "bfloat16" if may_round else "float32"
         size = settings.size or backbone.size
         network = TunedResNet(trainable_clip(weights), settings.network_layers, precision, size, views.sharpness)

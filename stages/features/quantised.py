@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from stages.convolution import private_kernels_work
 from stages.features.folded import Block
 
 HEADROOM = 1.25
@@ -42,6 +43,15 @@ class _Kernel(nn.Module):
         if shortcut is None:
             return ops.qconv_pointwise(*inputs, *rest, "relu", [], "")
         return ops.qconv2d_pointwise.binary(*inputs, shortcut, *rest, *unscaled, "sum", 1.0, "relu", [], "")
+
+
+def has_int8_kernels(device: torch.device) -> bool:
+    def gives_known_answer() -> bool:
+        kernel = _Kernel(torch.full((2, 2, 1, 1), 4), torch.full([2], 0.5), torch.ones(2))
+        threes = torch.full((1, 2, 2, 2), 3, dtype=torch.uint8).contiguous(memory_format=torch.channels_last)
+        return bool((kernel(threes) == 13).all() and (kernel(threes, threes.clone()) == 16).all())
+
+    return private_kernels_work(device, gives_known_answer)
 
 
 def _convolution(layers: Sequence[Any], sample: Tensor, steps_in: Tensor, steps_out: Tensor) -> _Kernel:
