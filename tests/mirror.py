@@ -26,8 +26,9 @@ class Mirror(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.projects = defaultdict(dict)  # project, article, repository or data set -> path -> content
         self.faults = defaultdict(list)  # path, or 'listing' -> what to do to its next requests
+        self.rate_limit = {}  # headers of the hub's redirects
         self.transfers = []  # (path, first byte asked for)
-        self.headers_seen = []
+        self.headers_seen, self.addresses_seen = [], []
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def handle_error(self, request, client_address):
@@ -43,10 +44,11 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {"Content-Length": len(body), **dict(headers)}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(body[:sent])
+        self.wfile.write(b"" if self.command == "HEAD" else body[:sent])
 
     def do_GET(self):
         self.server.headers_seen.append(self.headers)
+        self.server.addresses_seen.append(self.path)
         address = urlsplit(self.path)
         self.query = parse_qs(address.query)
         for pattern, answer in (
@@ -55,13 +57,14 @@ class _Handler(BaseHTTPRequestHandler):
             (r"/huggingface\.co/api/datasets/([^/]+/[^/]+)/tree/\w+/?(.*)", self.hugging_face),
             (r"/openneuro\.org/crn/graphql", self.open_neuro),
             (r"/huggingface\.co/datasets/([^/]+/[^/]+)/resolve/\w+/(.+)", self.redirect),
+            (r"/huggingface\.co/([^/]+/[^/]+)/resolve/(\w+)/(.+)", self.weights),
             (r"/files\.invalid/([^:]+):(.+)", self.file),
         ):
             if match := re.fullmatch(pattern, unquote(address.path)):
                 return answer(*match.groups(""))
         self.reply(b"", 404)
 
-    do_POST = do_GET
+    do_POST = do_HEAD = do_GET
 
     def listing(self, value):
         faults = self.server.faults["listing"]
@@ -121,7 +124,13 @@ class _Handler(BaseHTTPRequestHandler):
         self.listing({"data": {"snapshot": {"files": files}}})
 
     def redirect(self, repository, path):
-        self.reply(b"", 302, {"Location": f"/files.invalid/{repository}:{quote(path)}"})
+        self.reply(b"", 302, {"Location": f"/files.invalid/{repository}:{quote(path)}", **self.server.rate_limit})
+
+    def weights(self, repository, revision, path):
+        if self.command != "HEAD":
+            return self.file(repository, path)
+        content = self.server.projects[repository][path]
+        self.reply(content, headers={"X-Repo-Commit": revision, "ETag": _sha256(content)})
 
     def file(self, project, path):
         self.start = int(re.sub(r"\D", "", self.headers.get("Range", "0")))
@@ -141,6 +150,6 @@ def cut_after(count):
     return lambda request, content: serve(request, content, count)
 
 
-def instead(body, status=200):
+def instead(body, status=200, headers=()):
     """Answer from the first byte, whatever range was asked for. `body` may be a function of the real content."""
-    return lambda request, content: request.reply(body(content) if callable(body) else body, status)
+    return lambda request, content: request.reply(body(content) if callable(body) else body, status, headers)

@@ -1,3 +1,4 @@
+import hashlib
 import io
 import os
 import random
@@ -7,7 +8,10 @@ import shutil
 import stat
 import subprocess
 import sys
+import time
 import zipfile
+from email.utils import formatdate
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +19,10 @@ import pytest
 from filelock import FileLock
 from huggingface_hub import constants
 from mirror import Mirror, cut_after, instead
+
+from stages.errors import CaiaError
+from stages.reconstruct.metrics import networks
+from stages.weights.published import Published, sha256_of_file
 
 UBP = "Haitao999/things-eeg"
 TRAIN = "Preprocessed_data_250Hz_whiten/sub-01/train.pt"
@@ -72,7 +80,9 @@ def mirror(monkeypatch):
     monkeypatch.delenv("CAIA_THINGS_PASSWORD", raising=False)
     # Small files stand in for large ones, and retries do not wait.
     monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", CHUNK)
-    monkeypatch.setattr("time.sleep", lambda _: None)
+    server.waits = []
+    monkeypatch.setattr("time.sleep", server.waits.append)
+    monkeypatch.setattr("stages.hub._closed_until", {})
     yield server
     server.shutdown()
     server.server_close()
@@ -186,6 +196,96 @@ def test_a_later_run_resumes_whatever_ended_the_first(empty, mirror, setback):
     assert empty.json(ONE)["downloaded_bytes"] == 4 * CHUNK
     assert mirror.transfers[-1] == (TRAIN, 6 * CHUNK)
     assert visible(empty.data)[TRAIN] == noise(TRAIN) and partial_bytes(empty.data) == 0
+
+
+def test_server_errors_are_tried_again_from_where_the_file_stopped(empty, mirror):
+    setbacks = [instead(PAGE, status) for status in (500, 502, 503, 504)]
+    mirror.faults |= {"listing": list(setbacks), TRAIN: [cut_after(3 * CHUNK), *setbacks]}
+    empty.ok(ONE)
+    assert visible(empty.data)[TRAIN] == noise(TRAIN)
+    assert [start for path, start in mirror.transfers if path == TRAIN] == [0] + [3 * CHUNK] * 5
+
+
+@pytest.mark.parametrize(("status", "tries"), [(503, 6), (404, 1)])
+def test_only_a_busy_host_is_asked_again_and_not_for_ever(empty, mirror, status, tries):
+    mirror.faults["listing"] = [instead(b"", status)] * 50
+    assert f"answered {status}" in empty.fails(ONE)
+    assert len(mirror.addresses_seen) == tries
+    assert mirror.waits == pytest.approx([1, 2, 4, 8, 16][: tries - 1], abs=0.9)
+
+
+@pytest.mark.parametrize("target", ["listing", TRAIN])
+@pytest.mark.parametrize("form", ["seconds", "date", "hub"])
+def test_a_rate_limit_is_waited_out(empty, mirror, target, form):
+    headers = {
+        "seconds": {"Retry-After": 200},
+        "date": {"Retry-After": formatdate(time.time() + 200, usegmt=True)},
+        "hub": {"RateLimit": '"resolvers";r=0;t=200', "Retry-After": "soon"},
+    }
+    mirror.faults[target] = [instead(b"", 429, headers[form])]
+    assert "waiting about 3 minutes" in empty.ok(ONE).stderr
+    assert 190 < mirror.waits[0] <= 201 and visible(empty.data)[TRAIN] == noise(TRAIN)
+
+
+@pytest.mark.parametrize(("left", "waits"), [(0, True), (7, False)])
+def test_the_last_request_that_the_hub_allows_is_followed_by_a_pause(empty, mirror, left, waits):
+    mirror.rate_limit = {"RateLimit": f'"resolvers";r={left};t=100'}
+    empty.ok("download things-eeg --yes --only recordings --subject 1")
+    empty.ok("download things-eeg --yes --only recordings --subject 2")
+    assert (max(mirror.waits, default=0) > 90) == waits
+
+
+def test_a_pause_of_hours_is_left_to_the_user(empty, mirror):
+    mirror.faults["listing"] = [instead(b"", 429, {"Retry-After": 5 * 3600})]
+    assert "answered 429 Too Many Requests and asks for a pause of about 5 hours" in empty.fails(ONE)
+    assert len(mirror.addresses_seen) == 1 and not mirror.waits
+
+
+def test_a_known_revision_is_the_one_listed_and_fetched(empty, mirror):
+    empty.ok(ONE)
+    asked = [address for address in mirror.addresses_seen if address.startswith("/huggingface.co")]
+    assert len(asked) == 3 and all("/944f0d50e37e125eb6b7b98d14a41571c9ed0ef7/" in address for address in asked)
+
+
+def test_weights_are_fetched_from_a_busy_host(mirror, monkeypatch, tmp_path):
+    mirror.projects["lab/net"] = files = made_up("a.bin", "b.bin")
+    digest = hashlib.sha256(files["a.bin"]).hexdigest()
+    template = f"{mirror.url}/huggingface.co/{{repo_id}}/resolve/{{revision}}/{{filename}}"
+    monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    setbacks = [instead(b"", status) for status in (500, 502, 503, 504, 429)]
+
+    mirror.faults |= {"a.bin": list(setbacks), "b.bin": setbacks * 2}
+    published = partial(Published, "Net", "features", "lab/net", "1" * 40, digest=digest, checksum=sha256_of_file)
+    assert published("a.bin").download().read_bytes() == files["a.bin"]
+    with pytest.raises(CaiaError, match=r"answered 500 .* by hand"):
+        published("b.bin").download()
+
+    mirror.faults["a.bin"] = list(setbacks)
+    weights = networks.Weights("net.pth", 1, digest, f"{mirror.url}/files.invalid/lab/net:a.bin")
+    monkeypatch.setattr(networks, "WEIGHTS", {"net": weights})
+    networks.download(tmp_path, "brain-diffuser")
+    assert (tmp_path / "net.pth").read_bytes() == files["a.bin"]
+
+
+def test_offline_mode_still_holds(empty, mirror, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert "offline mode" in empty.fails(ONE) and not mirror.addresses_seen
+
+
+def test_a_file_that_a_virus_scanner_holds_is_renamed_a_moment_later(empty, mirror, monkeypatch):
+    refused = set()
+
+    def second_time(rename, source, target):
+        if source not in refused:
+            refused.add(source)
+            raise PermissionError(13, "in use by another process")
+        rename(source, target)
+
+    for name in ("rename", "replace"):
+        monkeypatch.setattr(os, name, partial(second_time, getattr(os, name)))
+    empty.ok("download things-eeg --subject 1")
+    assert {TRAIN, "images/test_images/00001_cat/cat_01s.jpg"} <= visible(empty.data).keys()
 
 
 def test_a_server_that_ignores_ranges_still_gives_the_file(empty, mirror):

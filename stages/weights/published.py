@@ -38,12 +38,15 @@ class Published:
         """The first of these files that can be had."""
         from huggingface_hub import hf_hub_download
 
+        from stages.hub import retry_busy_hosts, why_failed
+
+        retry_busy_hosts()
         for file in files:
             try:
                 return Path(hf_hub_download(self.repository, file, revision=self.revision))
             except Exception as error:  # its HTTP client's errors share no base class with its own
-                kind = type(error).__name__
-        raise CaiaError(f"Cannot download the {self.network} weights ({kind}). {self.advice}")
+                reason = why_failed(error)
+        raise CaiaError(f"Cannot download the {self.network} weights ({reason}). {self.advice}")
 
     def pin(self, files: Sequence[str]) -> dict[str, str]:
         """The fields that fix weights whose content was not known in advance."""

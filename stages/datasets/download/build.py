@@ -13,7 +13,7 @@ from stages.datasets.download.plan import Item
 from stages.datasets.download.transfer import fetch
 from stages.errors import CaiaError
 from stages.parallel import progress, threaded
-from stages.workspace.files import write_json
+from stages.workspace.files import move, write_json
 
 LOCK = ".download.lock"
 SMALL = 5_000_000  # bytes
@@ -63,7 +63,7 @@ def _bring(item: Item, password: str, advance: Callable[[int], object]) -> None:
     elif is_in_place(item.target, item.remote.matches):  # it may have come while this copy was on its way
         item.aside.unlink()
     else:
-        item.aside.replace(item.target)
+        move(item.aside, item.target)
 
 
 def download(items: list[Item], password: str) -> None:

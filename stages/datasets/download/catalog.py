@@ -26,7 +26,7 @@ class Figshare:
 class HuggingFace:
     repository: str
     folder: str = ""
-    revision: str = "main"
+    revision: str = "main"  # a commit, wherever one is known
 
     @property
     def page(self) -> str:
@@ -73,7 +73,10 @@ ANYWHERE = r"(?:.+/)?"  # for hosts whose folders are not documented
 CC_BY = "CC BY 4.0: credit Gifford et al. 2022"
 RESEARCH_ONLY = "for research only, and not to be passed on"
 UNSTATED = "no licence is known for this copy, so read its page; "
-ATM = "LidongYang/EEG_Image_decode"
+ATM = HuggingFace("LidongYang/EEG_Image_decode", revision="dbe34bb2407164f70883c661c76664f0d596e522")
+UBP_EEG = HuggingFace(
+    "Haitao999/things-eeg", "Preprocessed_data_250Hz_whiten", "944f0d50e37e125eb6b7b98d14a41571c9ed0ef7"
+)
 THINGS_MEG = OpenNeuro("ds004212", "3.0.0")
 
 EEG2_PICTURES = Part(
@@ -113,7 +116,7 @@ CATALOG: dict[str, dict[str, Release]] = {
     "things-eeg": {
         "ubp": _things_eeg(
             Part(
-                HuggingFace("Haitao999/things-eeg", "Preprocessed_data_250Hz_whiten"),
+                UBP_EEG,
                 rf"[^/]+/{SUBJECT}/(?:train|test)\.pt",
                 f"{UNSTATED}the recordings are {CC_BY}",
                 count=2,
@@ -124,7 +127,7 @@ CATALOG: dict[str, dict[str, Release]] = {
         "authors-63": _things_eeg(Part(Osf("anp5v"), rf"{SUBJECT}__63_channels\.zip", CC_BY, into="preprocessed_data")),
         "nice": _things_eeg(
             Part(
-                HuggingFace(ATM, "Preprocessed_data_250Hz", "dbe34bb2407164f70883c661c76664f0d596e522"),
+                replace(ATM, folder="Preprocessed_data_250Hz"),
                 rf"[^/]+/{SUBJECT}/preprocessed_eeg_(?:training|test)\.npy",
                 CC_BY,
                 count=2,
@@ -143,7 +146,7 @@ CATALOG: dict[str, dict[str, Release]] = {
         ),
         "atm": _with_things_pictures(
             Part(
-                HuggingFace(ATM),
+                ATM,
                 rf"{ANYWHERE}{SUBJECT}/preprocessed_meg_(?:training|zs_test)\.pkl",
                 "CC BY 4.0",
                 count=2,

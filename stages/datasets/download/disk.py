@@ -8,6 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from stages.errors import CaiaError
+from stages.workspace.files import move
 
 
 def nearest_existing(folder: Path) -> Path:
@@ -42,4 +43,4 @@ def move_in(entries: Iterable[Path], folder: Path) -> None:
         if entry.is_dir() and target.is_dir():
             move_in(list(entry.iterdir()), target)
         else:
-            entry.rename(target)
+            move(entry, target)

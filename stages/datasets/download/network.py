@@ -4,20 +4,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from httpx2 import HTTPError, InvalidURL
-from huggingface_hub.errors import HfHubHTTPError
 
 from stages.errors import CaiaError
+from stages.hub import retry_busy_hosts, why_failed
 
 
 @contextmanager
 def reaching(what: str, page: str) -> Iterator[None]:
+    retry_busy_hosts()
     try:
         yield
     except (HTTPError, InvalidURL) as error:
-        reason = str(error).rstrip(".") or type(error).__name__
-        if isinstance(error, HfHubHTTPError):
-            reason = f"{error.response.url.host} answered {error.response.status_code} {error.response.reason_phrase}"
-        raise failure(what, reason, page) from None
+        raise failure(what, why_failed(error), page) from None
 
 
 def failure(what: str, reason: str, page: str) -> CaiaError:

@@ -8,7 +8,7 @@ from stages.datasets.simulate.settings import SimulationSettings
 from stages.errors import CaiaError
 from stages.parallel import progress
 from stages.workspace.digests import digest_of_file
-from stages.workspace.files import write_json
+from stages.workspace.files import move, write_json
 
 ASIDE = ".simulating"
 
@@ -57,6 +57,6 @@ def simulate(folder: Path, settings: SimulationSettings) -> dict[str, object]:
         raise
     write_json(mark, summary | {"files": files})
     for path in list(aside.iterdir()):
-        path.rename(folder / path.name)
+        move(path, folder / path.name)
     aside.rmdir()
     return summary | {"written": True}
