@@ -110,18 +110,17 @@ def test_a_download_takes_one_copy_of_each_needed_part_and_only_when_asked(drawn
     needed = [path.relative_to(local).as_posix() for path in local.glob("*/*")]
     spare = ["vae/diffusion_pytorch_model.bin", "vae/diffusion_pytorch_model.fp16.safetensors", "pretrained_pth/kl.pth"]
 
-    def into_the_cache(repository, allow_patterns):
+    def into_the_cache(repository, revision, allow_patterns):
         fetched.extend(allow_patterns)
         home = Path(huggingface_hub.constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
-        shutil.copytree(local, home / "snapshots" / ("0" * 40))
-        (home / "refs").mkdir()
-        (home / "refs/main").write_text("0" * 40)
+        assert revision.startswith("2926f8e")
+        shutil.copytree(local, home / "snapshots" / revision)
 
     def unreachable(*_, **__):
         raise ConnectionError
 
     monkeypatch.setattr(huggingface_hub, "model_info", unreachable)
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda _: needed + spare)
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda _, revision: needed + spare)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", into_the_cache)
     assert "with --download" in drawn.fails("reconstruct refine")
     assert "Cannot download shi-labs/versatile-diffusion" in drawn.fails("reconstruct refine --download")

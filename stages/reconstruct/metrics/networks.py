@@ -8,6 +8,7 @@ from stages.errors import CaiaError
 from stages.parallel import progress
 from stages.reconstruct.metrics.protocols import MINDEYE
 from stages.weights.published import sha256_of_file
+from stages.workspace.files import move
 
 log = logging.getLogger("caia")
 
@@ -81,11 +82,15 @@ def present(folder: Path, protocol: str) -> dict[str, Path]:
 
 
 def _fetch(weights: Weights, path: Path) -> None:
-    import httpx2
+    from httpx2 import HTTPError
+    from huggingface_hub import get_session
 
+    from stages.hub import retry_busy_hosts, why_failed
+
+    retry_busy_hosts()
     aside = path.with_name(f".{path.name}.partial")
     try:
-        with httpx2.stream("GET", weights.url, timeout=PATIENCE, follow_redirects=True) as reply:
+        with get_session().stream("GET", weights.url, timeout=PATIENCE) as reply:
             if not reply.is_success or "html" in reply.headers.get("content-type", ""):
                 raise CaiaError(f"the answer was not the file (status {reply.status_code})")
             with aside.open("wb") as file, progress(weights.name, weights.megabytes * 10**6, "B") as bar:
@@ -93,15 +98,15 @@ def _fetch(weights: Weights, path: Path) -> None:
                     bar.update(file.write(chunk))
         if not weights.is_in(aside):
             raise CaiaError("its checksum is not the published one")
-        aside.replace(path)
-    except httpx2.HTTPError as error:
-        raise CaiaError(type(error).__name__) from None
+        move(aside, path)
+    except (HTTPError, ConnectionError) as error:  # the second under HF_HUB_OFFLINE
+        raise CaiaError(why_failed(error)) from None
     finally:
         aside.unlink(missing_ok=True)
 
 
 def download(folder: Path, protocol: str) -> None:
-    """One try for each missing file. A failure costs only that network's metrics."""
+    """Fetch each missing file. A failure costs only that network's metrics."""
     folder.mkdir(parents=True, exist_ok=True)
     for weights in weights_of(protocol).values():
         if not (folder / weights.name).is_file():

@@ -18,6 +18,7 @@ WITHOUT_TENSORS = ("tokenizer", "scheduler")
 class Source:
     option: str  # the setting that names a local copy
     repository: str
+    revision: str
     gigabytes: int
     parts: tuple[str, ...]  # its folders that are used
 
@@ -27,6 +28,7 @@ SOURCES = {
         Source(
             "weights",
             "shi-labs/versatile-diffusion",
+            "2926f8e11ea526b562cd592b099fcf9c2985d0b7",
             12,
             ("image_encoder", "text_encoder", "tokenizer", "image_unet", "text_unet", "vae", "scheduler"),
         )
@@ -35,10 +37,17 @@ SOURCES = {
         Source(
             "weights",
             "stable-diffusion-v1-5/stable-diffusion-v1-5",
+            "451f4fe16113bff5a5d2269ed5ad43b0592e9a14",
             4,
             ("text_encoder", "tokenizer", "unet", "vae", "scheduler"),
         ),
-        Source("adapter", "h94/IP-Adapter", 3, ("models/image_encoder", "models")),
+        Source(
+            "adapter",
+            "h94/IP-Adapter",
+            "018e402774aeeddd60609b4ecdb7e298259dc729",
+            3,
+            ("models/image_encoder", "models"),
+        ),
     ],
 }
 
@@ -58,21 +67,26 @@ def download(settings: RefineSettings) -> None:
     """Fetch, into the hub's cache, the needed files of each source that has no local copy."""
     from huggingface_hub import list_repo_files, model_info, snapshot_download
 
+    from stages.hub import retry_busy_hosts, why_failed
+
+    retry_busy_hosts()
     for source in SOURCES[settings.generator]:
         if getattr(settings, source.option):
             continue
         try:
-            model_info(source.repository, timeout=PATIENCE)  # the calls below would wait and retry
-            listed = [name.rpartition("/") for name in list_repo_files(source.repository)]
+            model_info(
+                source.repository, revision=source.revision, timeout=PATIENCE
+            )  # the calls below would wait and retry
+            listed = [name.rpartition("/") for name in list_repo_files(source.repository, revision=source.revision)]
             wanted = [
                 f"{part}/{name}"
                 for part in source.parts
                 for name in _needed(part, (name for folder, _, name in listed if folder == part))
             ]
-            snapshot_download(source.repository, allow_patterns=wanted)
+            snapshot_download(source.repository, revision=source.revision, allow_patterns=wanted)
         except Exception as error:  # its HTTP client's errors share no base class with its own
             raise CaiaError(
-                f"Cannot download {source.repository} ({type(error).__name__}). Fetch it from "
+                f"Cannot download {source.repository} ({why_failed(error)}). Fetch it from "
                 f"https://huggingface.co/{source.repository} by hand, and pass its folder with --{source.option}."
             ) from None
 
@@ -80,8 +94,11 @@ def download(settings: RefineSettings) -> None:
 def _cached(source: Source) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
-    found = try_to_load_from_cache(source.repository, f"{source.parts[0]}/config.json")
-    return Path(found).parents[source.parts[0].count("/") + 1] if isinstance(found, str) else None
+    for revision in (source.revision, "main"):  # another program may have filled the cache
+        found = try_to_load_from_cache(source.repository, f"{source.parts[0]}/config.json", revision=revision)
+        if isinstance(found, str):
+            return Path(found).parents[source.parts[0].count("/") + 1]
+    return None
 
 
 def locate(settings: RefineSettings) -> Parts:
