@@ -1,18 +1,34 @@
-"""Common slips, caught before any work and answered with the command that was meant."""
+"""Common slips and mishaps, each answered with the command or option that helps."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from caia_cli.options import subjects_in
 from stages.datasets.settings import DATASET_NAMES
-from stages.errors import CaiaError
+from stages.errors import CaiaError, exhausted_memory
 
 if TYPE_CHECKING:
     from stages.pipeline.choices import Choices
     from stages.pipeline.plan import Plan
     from stages.workspace.artifact import Artifact
     from stages.workspace.store import Workspace
+
+
+@contextmanager
+def advising_on_memory(ctx: Any) -> Iterator[None]:
+    """Turn a lack of memory into one line, in terms of the options of the command that is running."""
+    try:
+        yield
+    except Exception as error:
+        if not exhausted_memory(error):
+            raise
+        from stages.pipeline.memory import memory_advice
+
+        command = ctx.command_path.removeprefix(ctx.find_root().command_path).strip()
+        options = [name for parameter in ctx.command.params for name in parameter.opts]
+        raise CaiaError(memory_advice(error, command, options)) from None
 
 
 def check_paths(parameters: Iterable[Any], values: Mapping[str, Any]) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stages.errors import CaiaError
+from stages.errors import CaiaError, exhausted_memory
 from stages.features.backbones import TIMM, Backbone
 from stages.features.clip_models import ClipModel
 from stages.features.layers import FINAL
@@ -32,6 +32,8 @@ def describe(name: str) -> dict[str, Any]:
         tower, blank = model.build(None).eval(), torch.zeros(1, 3, model.size, model.size)
         maps, embedding = model.maps(tower, blank, None), model.embedding(tower, blank)
     except Exception as error:  # each family of models fails in its own way
+        if exhausted_memory(error):
+            raise
         raise CaiaError(f"{name} does not run on plain square pictures ({error!r}). Use another --backbone.") from None
     kind = "block" if len({layer.shape[2:] for layer in maps}) == 1 else "stage"
     first = 0 if kind == "stage" and len(maps) == 5 else 1  # four stages follow a stem

@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 import torch
 from torch import nn
 
-from stages.errors import CaiaError, suggest
+from stages.errors import CaiaError, exhausted_memory, suggest
 from stages.model.architecture import BRAINDECODE, Architecture
 
 
@@ -28,6 +28,8 @@ def from_braindecode(shape: Architecture, width: int) -> nn.Module:
         with torch.no_grad():
             model.eval()(torch.zeros(2, shape.channels, shape.samples)).view(2, width)
     except Exception as error:  # each model has its own limits, and its own way to state them
+        if exhausted_memory(error):
+            raise
         raise CaiaError(
             f"braindecode's {wanted} cannot take {shape.channels} channels of {shape.samples} samples: "
             f"{str(error)[:200].rstrip('.')}. Try a longer window, as with --preset full-second, or another model."

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from stages.errors import CaiaError
+from stages.errors import CaiaError, exhausted_memory
 from stages.weights.published import Published
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -46,7 +46,9 @@ def load_with(
         if not state:  # timm would take this as a request to download
             raise ValueError
         network = load(state)
-    except Exception:  # unpickling a damaged file can raise nearly anything
+    except Exception as error:  # unpickling a damaged file can raise nearly anything
+        if exhausted_memory(error):
+            raise
         raise CaiaError(f"{path} is not a plain {published.network} weights file. {published.advice}") from None
     # Checked here because a fused ReLU turns NaN into 0.
     if not all(value.isfinite().all() for value in state.values()):
