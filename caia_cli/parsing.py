@@ -10,11 +10,11 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from caia_cli.mistakes import advising_on_memory
 from caia_cli.output import printable
 from stages.errors import CaiaError
 
 DATASET = re.compile(r"things[-_].*|bids|custom|alljoined", re.IGNORECASE)
-OUT_OF_MEMORY = re.compile(r"out of memory|can't allocate memory")  # as PyTorch puts it
 
 
 class Command(TyperCommand):
@@ -34,6 +34,10 @@ class Command(TyperCommand):
                 spread.append(option)
             spread.append(word)
         return super().parse_args(ctx, spread)
+
+    def invoke(self, ctx: Any) -> Any:
+        with advising_on_memory(ctx):
+            return super().invoke(ctx)
 
 
 class Group(TyperGroup):
@@ -68,9 +72,5 @@ class Group(TyperGroup):
         except OSError as error:
             place = f": {error.filename}" if error.filename else ""
             message = f"{error.strerror or error}{place}. Fix that and run the command again; finished work is kept."
-        except (MemoryError, RuntimeError) as error:
-            if not isinstance(error, MemoryError) and not OUT_OF_MEMORY.search(str(error)):
-                raise
-            message = "Out of memory. Use fewer channels, subjects or samples, or a smaller --batch-size."
         typer.echo(f"error: {printable(' '.join(message.splitlines()))}", err=True)
         raise typer.Exit(1)

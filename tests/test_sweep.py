@@ -148,7 +148,8 @@ def test_a_crash_leaves_no_mean_of_the_other_subjects(project, monkeypatch):
         patched.setattr(build, "build_model", second_runs_out)
         (row,) = json.loads(write(project, PIXELS).run("sweep s.toml --json").stdout)["rows"]
     assert [cell is None for cell in [*row["subjects"].values(), row["mean"]]] == [False, True, False, True]
-    assert row["failures"] == ["model sub-02: MemoryError: no room."]
+    (failure,) = row["failures"]
+    assert failure.startswith("Out of memory while building model sub-02.") and "the setting train.blend" in failure
     assert project.builds("sweep s.toml") == ["model", "scores"]
 
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 from typing import Protocol
 
-from stages.errors import CaiaError
+from stages.errors import CaiaError, exhausted_memory
 from stages.parallel import duration
 from stages.pipeline.afterwards import scores_step
+from stages.pipeline.memory import memory_advice
 from stages.pipeline.plan import Plan
 from stages.pipeline.redrawing import Redrawing
 from stages.workspace.artifact import Artifact, Step
@@ -47,6 +48,8 @@ class Task:
             if self.step.stage == "model":
                 workspace.ensure(scores_step(workspace, made))
         except Exception as error:  # running out of memory must not end the other runs either
+            if exhausted_memory(error):
+                return memory_advice(error, "sweep", ["--device"])
             reason = str(error) if isinstance(error, CaiaError) else f"{type(error).__name__}: {error}"
             return f"{self.step.title}: {' '.join(reason.split()).rstrip('.')}."
         return None

@@ -174,6 +174,9 @@ class Workspace:
             if not resuming:  # a killed command's work must outlive a mistake in its rerun
                 shutil.rmtree(aside, ignore_errors=True)  # Windows keeps a file that is still mapped
             raise
+        except Exception as error:
+            vars(error).setdefault("step", step)  # advice on memory depends on what was being built
+            raise
         manifest = _describe(step, aside, info)
         write_json(aside / MANIFEST, sealed(manifest.model_dump()))
         shutil.rmtree(aside / SCRATCH, ignore_errors=True)

@@ -9,7 +9,7 @@ import diffusers
 import torch
 import transformers
 
-from stages.errors import CaiaError
+from stages.errors import CaiaError, exhausted_memory
 from stages.hardware import pick_device
 from stages.reconstruct.refine.sources import Parts
 
@@ -18,9 +18,9 @@ from stages.reconstruct.refine.sources import Parts
 def reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (CaiaError, MemoryError, torch.OutOfMemoryError):
-        raise
     except Exception as error:  # a damaged file can raise nearly anything
+        if isinstance(error, CaiaError) or exhausted_memory(error):
+            raise
         problem = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0][:200]}"
         raise CaiaError(f"Cannot load {path} ({problem}). Fetch it again.") from None
 
