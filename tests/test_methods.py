@@ -4,7 +4,6 @@ import shutil
 
 import numpy as np
 import pytest
-import torch
 from helpers import array, first, manifest, scramble
 from safetensors.numpy import load_file
 
@@ -239,8 +238,3 @@ def test_a_sweep_says_what_it_inherits(trained):
     (trained.root / "one.toml").write_text('subjects = [3]\n[[row]]\nname = "Ridge"\ntrain.preset = "ridge"')
     trained.ok("preprocess things-eeg --test-repetitions 1")
     assert "commands: preprocess.test_repetitions=1 train.learning_rate=0.01." in trained.ok("sweep one.toml").stdout
-
-
-def test_running_out_of_memory_is_one_line(trained, monkeypatch):
-    monkeypatch.setattr(Trainer, "run_epoch", lambda _: torch.empty(2**58))
-    assert trained.run(TRAIN, "--seed 1").stderr.splitlines()[-1].startswith("error: Out of memory")

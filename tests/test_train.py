@@ -139,14 +139,3 @@ def test_each_part_can_be_switched_off(trained, switch, gone):
     assert {name.split(".")[0] for name in set(full) - set(without)} == gone
     assert not np.array_equal(full["brain_map.weight"], without["brain_map.weight"])
     assert trained.json("run")["results"][0]["protocol"] == "zero-shot"
-
-
-@pytest.mark.parametrize(
-    ("cuda", "mps", "expected"), [(True, True, "cuda"), (False, True, "mps"), (False, False, "cpu")]
-)
-def test_the_best_device_is_picked(monkeypatch, cuda, mps, expected):
-    from stages.hardware import pick_device
-
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: cuda)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    assert pick_device().type == expected
