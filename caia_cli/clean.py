@@ -13,7 +13,7 @@ def clean(
     yes: Annotated[bool, typer.Option("--yes", help="Delete. Without this, only list.")] = False,
     models: Annotated[bool, typer.Option("--models", help="Take trained models too.")] = False,
     orphans: Annotated[
-        bool, typer.Option("--orphans", help="Take artifacts whose source files are gone, too.")
+        bool, typer.Option("--orphans", help="Take artifacts whose source files are gone or changed, too.")
     ] = False,
     everything: Annotated[bool, typer.Option("--all", help="Take current artifacts too.")] = False,
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
@@ -22,7 +22,7 @@ def clean(
     """List what is no longer needed, and with --yes delete it.
 
     Trained models stay, with the inputs that scoring them needs, unless you give --models. So does whatever
-    cannot be rebuilt because its source files are gone, unless you give --orphans.
+    cannot be rebuilt because its source files are gone or have changed, unless you give --orphans.
 
     Example: caia clean --yes
     """
@@ -31,7 +31,10 @@ def clean(
     from stages.workspace.survey import remove, require_idle
 
     with opened(folder) as (workspace, choices):
-        entries = removable(take_stock(workspace, choices), everything, models, orphans)
+        stock = take_stock(workspace, choices)
+        entries = removable(stock, everything, models, orphans)
+        if kept := len(removable(stock, everything, models, orphans=True)) - len(entries):
+            note(f"keeping {kept} that cannot be made again, as their source files are gone or changed; see --orphans")
         if yes and entries:
             require_idle(workspace)
         if not json:

@@ -11,13 +11,15 @@ from caia_cli.decoding import (
     ModelArgument,
     Recalibrate,
     RecordingArgument,
+    files_read,
     load_decoder,
+    same_recording_day,
     take_event_options,
     with_event_options,
 )
 from caia_cli.hints import note_next
-from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, WorkspaceOption
-from caia_cli.output import as_json, printable, table, write_csv, write_file
+from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, Json, Overwrite, WorkspaceOption
+from caia_cli.output import as_json, printable, table, write_csv, write_files
 from caia_cli.settings_options import options_from
 from stages.portable.settings import DecodeSettings
 
@@ -52,6 +54,7 @@ def decode(
     scores: Annotated[
         Path | None, typer.Option(metavar="FILE.npy", help="Also write each ranked event's score for every picture.")
     ] = None,
+    overwrite: Overwrite = False,
     device: Device = DeviceName.auto,
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
@@ -62,7 +65,13 @@ def decode(
     """
     import numpy as np
 
+    from stages.workspace.outputs import Outputs
+
     finding, settings = take_event_options(options), DecodeSettings.checked(options)
+    outputs = Outputs(
+        overwrite, folder, lambda: files_read(model, gallery, recording, recalibrate, finding.get("table"))
+    )
+    outputs.require_free(csv, scores)
     decoder = load_decoder(model, gallery, folder, device.value, bad_channels, recalibrate, **finding)
     events, matrix, card = [], [], decoder.model.card
     for ranking in decoder.rankings(recording, **settings.model_dump(), **finding):
@@ -70,10 +79,10 @@ def decode(
         if scores and ranking.scores is not None:
             matrix.append(ranking.scores)
     if csv:
-        write_csv(csv, [record for event in events for record in _records(event)])
+        write_csv(outputs, csv, [record for event in events for record in _records(event)])
     if scores:
         np.save(content := io.BytesIO(), matrix)
-        write_file(scores, content.getvalue())
+        write_files(outputs, scores.parent, {scores.name: content.getvalue()})
     if json:
         about = card.model_dump(include={"run", "subject", "simulated"}) | {"recalibrated": bool(recalibrate)}
         typer.echo(as_json(about | {"pictures": decoder.pictures, "events": events}))
@@ -81,4 +90,5 @@ def decode(
         typer.echo(table([_shown(event) for event in events]))
         if not all(event.get("calibrated", True) for event in events):
             typer.echo(f"\n{UNCALIBRATED}")
-    note_next("live", model, "--gallery", gallery, workspace=folder)
+    same = same_recording_day(recalibrate, bad_channels, finding.get("marker"), options.get("top"))
+    note_next("live", model, "--gallery", gallery, *same, workspace=folder)

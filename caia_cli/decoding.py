@@ -1,5 +1,6 @@
 """What decode, live and replay share."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -7,6 +8,7 @@ import typer
 from pydantic import create_model
 from pydantic.fields import FieldInfo
 
+from caia_cli.hints import as_words
 from caia_cli.output import note, printable
 from stages.datasets.settings import SourceSettings
 from stages.settings import Settings
@@ -45,6 +47,23 @@ def with_event_options(base: type[Settings]) -> type[Settings]:
 
 def take_event_options(options: dict[str, Any]) -> dict[str, Any]:
     return {name: options.pop(name) for name in EVENT_HELP if name in options}
+
+
+def same_recording_day(recalibrate: Path | None, bad: list[str] | None, marker: object, top: object) -> list[str]:
+    """The options that decode and live share, for the hint from one to the other."""
+    return as_words({"recalibrate": recalibrate, "bad_channels": bad, "marker": marker, "top": top})
+
+
+def files_read(model: Path, gallery: Path, *recordings_and_tables: str | Path | None) -> Iterator[Path]:
+    from stages.datasets.catalogue import is_picture
+    from stages.datasets.formats import parts_of
+
+    yield from (model / "model.json", *model.glob("*.safetensors"))
+    yield from (path for path in gallery.expanduser().rglob("*") if is_picture(path.name))
+    for path in (Path(given).expanduser() for given in recordings_and_tables if given):
+        # A table or a result may be named after its recording, without being part of it.
+        parts = parts_of(path) if path.exists() else []
+        yield from (part for part in parts if part == path or part.suffix.lower() not in (".csv", ".npy"))
 
 
 def load_decoder(

@@ -8,7 +8,10 @@ from caia_cli.hints import note_next, same_models
 from caia_cli.mistakes import chosen_models
 from caia_cli.options import (
     DEFAULT_WORKSPACE,
+    Device,
+    DeviceName,
     Json,
+    Overwrite,
     Runs,
     SubjectFilter,
     WorkspaceOption,
@@ -22,6 +25,7 @@ from stages.errors import CaiaError
 if TYPE_CHECKING:
     from stages.evaluate.results import Scored
     from stages.workspace.artifact import Artifact
+    from stages.workspace.outputs import Outputs
 
 DEFAULT_TOPK = (1, 5)
 OWN_CSV = {"by_repetitions": "repetitions", "confusions": "confusions"}
@@ -58,17 +62,21 @@ def summarised(
     return {"results": results, "mean": mean}
 
 
-def _write_csvs(path: Path, summary: dict[str, Any]) -> None:
+def _beside(path: Path, name: str) -> Path:
+    return path.with_stem(f"{path.stem}-{name}")
+
+
+def _write_csvs(outputs: "Outputs", path: Path, summary: dict[str, Any]) -> None:
     from stages.evaluate.results import as_row, label_of
 
     results, mean = summary["results"], summary["mean"]
     rows = [*results, *([mean | {"subject": "mean"}] if mean and len(results) > 1 else [])]
-    write_csv(path, [as_row(row) for row in rows])
+    write_csv(outputs, path, [as_row(row) for row in rows])
     # The mean's confusions are sums, and a spreadsheet that added them up would count each twice.
     for (key, name), owners in zip(OWN_CSV.items(), (rows, results), strict=True):
         if key in rows[0]:
             entries = [label_of(owner) | entry for owner in owners for entry in owner[key]]
-            write_csv(path.with_stem(f"{path.stem}-{name}"), entries)
+            write_csv(outputs, _beside(path, name), entries)
 
 
 def evaluate(
@@ -93,6 +101,8 @@ def evaluate(
     ] = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the results as CSV.")] = None,
     ranks: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each query's rank as CSV.")] = None,
+    overwrite: Overwrite = False,
+    device: Device = DeviceName.auto,
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
@@ -107,11 +117,21 @@ def evaluate(
     from stages.pipeline.afterwards import repetitions_step
     from stages.pipeline.runs import by_result, scored_folds
     from stages.preprocess.artifact import read_labels
+    from stages.workspace.outputs import Outputs
 
     ks, ns = whole_numbers(topk, "topk") if topk else DEFAULT_TOPK, whole_numbers(ways, "ways") if ways else None
     counts = whole_numbers(repetitions, "repetitions") if repetitions and repetitions != ["auto"] else None
     if scores and (run or subject or repetitions):
         raise CaiaError("--scores reads a file, not a model. Leave out --run, --subject and --repetitions.")
+    outputs, asked = (
+        Outputs(overwrite, folder, lambda: filter(None, [scores])),
+        {"repetitions": repetitions, "confusions": confusions},
+    )
+    outputs.require_free(csv, ranks, *(_beside(csv, name) for name in asked if csv and asked[name]))
+    if device not in (DeviceName.auto, DeviceName.cpu):
+        from stages.hardware import pick_device
+
+        pick_device(device.value)  # refuses one that is not there
     if scores:
         scored, curves = [[Scored.from_file(scores)]], []
         concepts = [[scored[0][0].candidates]] if confusions else []
@@ -119,11 +139,11 @@ def evaluate(
         with opened(folder) as (workspace, choices):
             groups = by_result(workspace, chosen_models(workspace, choices, run, subject, "eval"))
             steps = [
-                [repetitions_step(workspace, choices, model, counts) for model in models]
+                [repetitions_step(workspace, choices, model, counts, device.value) for model in models]
                 for models in groups
                 if repetitions
             ]
-            scored = [scored_folds(workspace, models) for models in with_bar("scoring", groups, "result")]
+            scored = [scored_folds(workspace, models, device.value) for models in with_bar("scoring", groups, "result")]
             curves = [list(map(workspace.ensure, own)) for own in with_bar("repetitions", steps, "result")]
             concepts = [
                 [read_labels(workspace.get(model.manifest.inputs["test"]), "test")[1].tolist() for model in models]
@@ -132,9 +152,9 @@ def evaluate(
             ]
     summary = summarised(scored, ks, ns, curves, concepts)
     if csv:
-        _write_csvs(csv, summary)
+        _write_csvs(outputs, csv, summary)
     if ranks:
-        write_csv(ranks, [row for folds in scored for each in folds for row in each.per_query()])
+        write_csv(outputs, ranks, [row for folds in scored for each in folds for row in each.per_query()])
     shown = summary["results"], summary["mean"], ks
     typer.echo(as_json(summary) if json else scoreboard(*shown, further_tables(*shown)))
     note_next("eval" if scores else "report", *same_models(run, subject), workspace=folder)

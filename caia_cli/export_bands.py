@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,16 +9,19 @@ from caia_cli.mistakes import chosen_models
 from caia_cli.options import (
     DEFAULT_WORKSPACE,
     Json,
+    Overwrite,
     Runs,
     SubjectFilter,
     WorkspaceOption,
     opened,
 )
-from caia_cli.output import as_json, table, write_csv, write_file
+from caia_cli.output import as_json, table, write_files
 from stages.errors import a_few
+from stages.report.spreadsheet import as_csv
 
 if TYPE_CHECKING:
     from stages.workspace.artifact import Artifact
+    from stages.workspace.outputs import Outputs
 
 
 def band_table(summary: Mapping[str, Any]) -> str:
@@ -40,16 +43,21 @@ def band_table(summary: Mapping[str, Any]) -> str:
     return f"{table(rows)}\n\n{about}\n{meaning}\nA weight is not importance: the layer behind it can undo it."
 
 
-def export(artifacts: Sequence["Artifact"], out: Path) -> dict[str, Any]:
+def _names(plotted: Iterable[tuple[str, str]]) -> list[str]:
+    """The files, given each model's subject and key."""
+    return ["bands.json", "bands.csv", *(f"bands-{subject}-{key[:8]}.png" for subject, key in plotted)]
+
+
+def export(outputs: "Outputs", artifacts: Sequence["Artifact"], out: Path, model: str = "") -> dict[str, Any]:
     from stages.bands.plot import PLOT
     from stages.bands.results import band_rows, mean_bands
 
     runs = [artifact.info | {"model": artifact.manifest.label} for artifact in artifacts]
     summary = {"bands": mean_bands(runs), "simulated": any(run["simulated"] for run in runs), "runs": runs}
-    write_file(out / "bands.json", as_json(summary).encode())
-    write_csv(out / "bands.csv", band_rows(runs))
-    for artifact, run in zip(artifacts, runs, strict=True):
-        write_file(out / f"bands-{run['subject']}-{run['run'][:8]}.png", (artifact.path / PLOT).read_bytes())
+    contents = [as_json(summary).encode(), as_csv(band_rows(runs))]
+    contents += [(artifact.path / PLOT).read_bytes() for artifact in artifacts]
+    names = _names((run["subject"], run["run"]) for run in runs)
+    write_files(outputs, out, dict(zip(names, contents, strict=True)), model)
     return summary
 
 
@@ -60,6 +68,7 @@ def export_bands(
         Path | None,
         typer.Option(metavar="DIR", help="Where to write JSON, CSV and plots. By default WORKSPACE/exports."),
     ] = None,
+    overwrite: Overwrite = False,
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
@@ -69,10 +78,15 @@ def export_bands(
     """
     from stages.parallel import with_bar
     from stages.pipeline.afterwards import bands_step
+    from stages.workspace.outputs import Outputs
 
     with opened(folder) as (workspace, choices):
         models = chosen_models(workspace, choices, run, subject)
+        # The workspace's own exports follow its last command. A folder that the user named holds one export.
+        owner, out = " ".join(sorted(model.key for model in models)) if out else "", out or folder / "exports"
+        outputs = Outputs(overwrite, folder)
+        outputs.require_room(out, _names((model.info["subject"], model.key) for model in models), owner)
         made = [workspace.ensure(bands_step(workspace, model)) for model in with_bar("bands", models, "model")]
-    summary = export(made, out or folder / "exports")
+    summary = export(outputs, made, out, owner)
     typer.echo(as_json(summary) if json else band_table(summary))
     note_next("report", *same_models(run, subject), workspace=folder)

@@ -8,6 +8,7 @@ from caia_cli.mistakes import chosen_models
 from caia_cli.options import (
     DEFAULT_WORKSPACE,
     Json,
+    Overwrite,
     Runs,
     SubjectFilter,
     WorkspaceOption,
@@ -27,6 +28,7 @@ def export_model(
     day: Annotated[
         str | None, typer.Option(metavar="N", help="Use that day's whitener, not the one pooled over days.")
     ] = None,
+    overwrite: Overwrite = False,
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
@@ -38,13 +40,20 @@ def export_model(
     """
     from stages.parallel import with_bar
     from stages.portable.export import export_model as export
+    from stages.portable.export import require_exportable
+    from stages.workspace.outputs import Outputs
 
     chosen_day, listed, rows = whole_numbers([day], "day")[0] if day else None, [], []
     with opened(folder) as (workspace, choices):
         models = chosen_models(workspace, choices, run, subject, "decode --responses FILE")
         subjects = [model.info["subject"] for model in models]
-        for model, name in zip(with_bar("exporting", models, "model"), subjects, strict=True):
-            path = out if len(models) == 1 else out / (name if subjects.count(name) == 1 else f"{name}-{model.key[:8]}")
+        paths = [
+            out if len(models) == 1 else out / (name if subjects.count(name) == 1 else f"{name}-{model.key[:8]}")
+            for model, name in zip(models, subjects, strict=True)
+        ]
+        for model, path in zip(models, paths, strict=True):
+            require_exportable(workspace, model, chosen_day, path, Outputs(overwrite, folder))
+        for model, name, path in zip(with_bar("exporting", models, "model"), subjects, paths, strict=True):
             card = export(workspace, choices, model, chosen_day, path)
             signal, calibration = card.signal, card.calibration
             listed.append({"path": str(path), **card.model_dump(mode="json", exclude={"files"})})

@@ -7,7 +7,7 @@ from typing import Any
 
 import typer
 
-from caia_cli.hints import TYPED
+from caia_cli.hints import TYPED, running
 from caia_cli.mistakes import check_paths
 from caia_cli.parsing import Command, Group
 
@@ -30,6 +30,7 @@ class HelpfulCommand(Command):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
+        running.context, running.choices = ctx, None
         check_paths(self.params, ctx.params)
         return super().invoke(ctx)
 

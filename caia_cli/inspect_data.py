@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from caia_cli.hints import note_next
+from caia_cli.hints import as_words, note_next, with_own_options
 from caia_cli.options import Json, NoWorkspace
 from caia_cli.output import as_json, note, table
 from caia_cli.settings_options import options_from
@@ -95,11 +95,8 @@ def inspect(
     from stages.inspection.describe import describe
 
     found = describe(path, options | {"dataset": dataset})
-    typer.echo(as_json(found) if json else "\n".join(_lines(found)))
-    words = []
-    for name, value in options.items():
-        flag = f"--{'no-' * (value is False)}{name.replace('_', '-')}"
-        words += [flag, *([] if isinstance(value, bool) else value if isinstance(value, list) else [value])]
+    typer.echo(as_json(found) if json else with_own_options("\n".join(_lines(found))))
+    words = as_words(options)
     if found["ready"]:
         note_next("preprocess", found["dataset"], "--source", path, *words, workspace=workspace)
     else:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from caia_cli.decoding import BadChannels, Gallery, ModelArgument, Recalibrate, load_decoder
+from caia_cli.decoding import BadChannels, Gallery, ModelArgument, Recalibrate, load_decoder, same_recording_day
 from caia_cli.hints import note_next
 from caia_cli.options import DEFAULT_WORKSPACE, Device, DeviceName, WorkspaceOption
 from caia_cli.output import note
@@ -59,4 +59,5 @@ def live(
                     break
     gc.unfreeze()
     note(f"{counts['ranking']:,} events ranked, {counts['skipped']:,} skipped")
-    note_next("decode", model, "RECORDING", "--gallery", gallery, workspace=folder)
+    same = same_recording_day(recalibrate, bad_channels, options.get("marker"), options.get("top"))
+    note_next("decode", model, "RECORDING", "--gallery", gallery, *same, workspace=folder)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from caia_cli.hints import running
 from stages.datasets.settings import DATASET_NAMES
 from stages.errors import CaiaError
 from stages.settings import subject_names, words
@@ -37,6 +38,12 @@ WorkspaceOption = Annotated[
 ]
 NoWorkspace = Annotated[Path | None, typer.Option("--workspace", hidden=True)]  # so that scripts can always pass it
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
+Overwrite = Annotated[
+    bool,
+    typer.Option(
+        "--overwrite", help="Replace files that caia did not write, that you have changed, or another model's."
+    ),
+]
 Device = Annotated[DeviceName, typer.Option("--device", case_sensitive=False, help="Where to compute.")]
 DatasetArgument = Annotated[str, dataset_argument(DATASET_NAMES)]
 Runs = Annotated[
@@ -70,7 +77,8 @@ def opened(folder: Path, use_config: bool = True) -> Iterator[tuple["Workspace",
 
     workspace = Workspace(folder)
     try:
-        yield workspace, Choices(workspace, use_config)
+        running.choices = Choices(workspace, use_config)
+        yield workspace, running.choices
     finally:
         workspace.digests.save()
         workspace.notes.save()

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from caia_cli.hints import note_next
+from caia_cli.hints import note_next, with_own_options
 from stages.report.spreadsheet import as_csv, cell
 
 if TYPE_CHECKING:
     from stages.settings import Settings
     from stages.workspace.artifact import Artifact
+    from stages.workspace.outputs import Outputs
     from stages.workspace.store import Workspace
 
 
@@ -22,7 +23,7 @@ def printable(text: str) -> str:
 
 
 def note(message: str) -> None:
-    typer.echo(message, err=True)
+    typer.echo(with_own_options(message), err=True)
 
 
 def as_json(value: Mapping[str, Any]) -> str:
@@ -32,6 +33,9 @@ def as_json(value: Mapping[str, Any]) -> str:
 def table(rows: Sequence[Mapping[str, object]]) -> str:
     from tabulate import tabulate
 
+    rows = [
+        {name: with_own_options(each) if isinstance(each, str) else each for name, each in row.items()} for row in rows
+    ]
     return tabulate(rows, headers="keys", disable_numparse=True, preserve_whitespace=True)
 
 
@@ -41,16 +45,14 @@ def size(count: int) -> str:
     return tqdm.format_sizeof(count, "B")
 
 
-def write_file(path: Path, content: bytes) -> None:
-    from stages.workspace.files import write_atomically
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, content)
-    note(f"wrote {path}")
+def write_files(outputs: "Outputs", folder: Path, files: Mapping[str, bytes], model: str = "") -> None:
+    outputs.write(folder, files, model)
+    for name in files:
+        note(f"wrote {folder / name}")
 
 
-def write_csv(path: Path, rows: Sequence[Mapping[str, object]]) -> None:
-    write_file(path, as_csv(rows))
+def write_csv(outputs: "Outputs", path: Path, rows: Sequence[Mapping[str, object]]) -> None:
+    write_files(outputs, path.parent, {path.name: as_csv(rows)})
 
 
 def note_choices(**stages: "Settings") -> None:
@@ -71,6 +73,7 @@ def show_artifacts(
     made: Iterable[tuple["Artifact", Mapping[str, object]]],
     json_wanted: bool,
     then: str,
+    *words: object,
 ) -> None:
     """What a stage command made, each with the columns that describe it."""
     listed, rows = [], []
@@ -80,4 +83,4 @@ def show_artifacts(
         listed.append(where | {"state": "current", "built": built, **artifact.info})
         rows.append({**columns, "key": artifact.key, "state": "built" if built else "up to date"})
     typer.echo(as_json({"artifacts": listed}) if json_wanted else table(rows))
-    note_next(then, workspace=workspace.root)
+    note_next(then, *words, workspace=workspace.root)

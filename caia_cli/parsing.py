@@ -10,6 +10,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from caia_cli.hints import with_own_options
 from caia_cli.mistakes import advising_on_memory
 from caia_cli.output import printable
 from stages.errors import CaiaError
@@ -40,6 +41,11 @@ class Command(TyperCommand):
             return super().invoke(ctx)
 
 
+class _Completing(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return with_own_options(super().format(record))
+
+
 class Group(TyperGroup):
     """Takes `--workspace` before the command too, logs to stderr, and ends bad input with one line."""
 
@@ -62,11 +68,12 @@ class Group(TyperGroup):
     def invoke(self, ctx: Any) -> Any:
         log = logging.getLogger("caia")
         log.handlers, log.propagate = [logging.StreamHandler(sys.stderr)], False
+        log.handlers[0].setFormatter(_Completing())
         log.setLevel(logging.INFO)
         try:
             return super().invoke(ctx)
         except CaiaError as error:
-            message = str(error)
+            message = with_own_options(str(error))
         except BrokenPipeError:
             raise
         except OSError as error:

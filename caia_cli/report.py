@@ -3,21 +3,31 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from caia_cli.hints import note_next, same_models
+from caia_cli.hints import note_next, same_models, with_own_options
 from caia_cli.mistakes import check_page_path, chosen_models
-from caia_cli.options import DEFAULT_WORKSPACE, Json, Runs, SubjectFilter, WorkspaceOption, opened, subjects_in
+from caia_cli.options import (
+    DEFAULT_WORKSPACE,
+    Json,
+    Overwrite,
+    Runs,
+    SubjectFilter,
+    WorkspaceOption,
+    opened,
+    subjects_in,
+)
 from caia_cli.output import as_json, note, size, table
 from stages.errors import CaiaError
 
 if TYPE_CHECKING:
     from stages.report.blocks import Page
+    from stages.workspace.outputs import Outputs
 
 
-def written(page: "Page", out: Path) -> dict[str, Any]:
+def written(outputs: "Outputs", page: "Page", out: Path) -> dict[str, Any]:
     from stages.report.blocks import LeftOut
     from stages.report.page import write_page
 
-    path, files = write_page(page, out)
+    path, files = write_page(page, out, outputs)
     note(f"wrote {path} ({size(path.stat().st_size)}), and {len(files)} figures and tables in {files[0].parent}")
     return {
         "path": str(path),
@@ -42,6 +52,7 @@ def report(
         Path | None,
         typer.Option(metavar="PATH", help="A folder, or a file that ends in .html. By default in WORKSPACE/exports."),
     ] = None,
+    overwrite: Overwrite = False,
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
 ) -> None:
@@ -51,10 +62,15 @@ def report(
 
     Example: caia report --subject 3 --out results.html
     """
+    from stages.report.page import require_room_for_page
+    from stages.workspace.outputs import Outputs
+
     if row and (run or not sweep):
         raise CaiaError("--row chooses among a sweep's rows. Give it with --sweep, and without --run.")
     check_page_path(out)
     out = out or folder / "exports" / (f"report-{sweep.stem}.html" if sweep else "report.html")
+    outputs = Outputs(overwrite, folder, lambda: filter(None, [sweep]))
+    require_room_for_page(out, outputs)
     with opened(folder) as (workspace, choices):
         if sweep:
             from stages.pipeline.reporting import report_on_sweep  # imports torch and matplotlib
@@ -71,9 +87,9 @@ def report(
             is_paired = any(model.info["protocol"] == "paired" for model in models)  # and so cannot be exported
             then = ["train --protocol zero-shot"] if is_paired else ["export-model", *same_models(run, subject)]
             if any(model.manifest.settings.get("folds") for model in models):  # nor can a fold
-                then = ["train --preset", models[0].manifest.settings["preset"]]
-    summary = written(page, out)
-    lacking = [f"{each['title']}: not shown. {each['reason']}" for each in summary["left_out"]]
+                then = ["train"]
+    summary = written(outputs, page, out)
+    lacking = [f"{each['title']}: not shown. {with_own_options(each['reason'])}" for each in summary["left_out"]]
     typer.echo(as_json(summary) if json else "\n".join([table(summary["facts"]), *lacking]))
     note(f"open {summary['path']} in a browser")
-    note_next(*then, workspace=folder)
+    note_next(*then, workspace=folder, without="--folds")

@@ -22,7 +22,7 @@ def bring_up_to_date(plan: "Plan") -> tuple[dict[str, Any], list["Artifact"]]:
     workspace = plan.workspace
     made = plan.carry_out(plan.everything())
     models = [artifact for artifact in made if artifact.manifest.stage == "model"]
-    made += [workspace.ensure(step) for model in models for step in after_training(workspace, model)]
+    made += [workspace.ensure(step) for model in models for step in after_training(workspace, model, plan.device)]
     scored = [scored_folds(workspace, folds) for folds in by_result(workspace, models)]
     built = [
         {"stage": artifact.manifest.stage, "key": artifact.key} for artifact in made if artifact.key in workspace.built

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from caia_cli.hints import note_next
+from caia_cli.hints import note_next, with_own_options
 from caia_cli.mistakes import only_redraws
 from caia_cli.options import DEFAULT_WORKSPACE, Json, WorkspaceOption, opened
 from caia_cli.output import as_json, size, table
@@ -78,7 +78,7 @@ def status(folder: WorkspaceOption = DEFAULT_WORKSPACE, json: Json = False) -> N
     else:
         typer.echo(entry_table(stock.entries) if stock.entries else f"{workspace.root} holds no artifacts yet.")
         if stock.problem and (stock.entries or choices.record.config):  # a new workspace has chosen nothing
-            typer.echo(f"The current choices cannot be followed: {stock.problem}")
+            typer.echo(f"The current choices cannot be followed: {with_own_options(stock.problem)}")
         if stock.missing:
             typer.echo(f"Not built yet: {', '.join(step.title for step in stock.missing)}.")
     note_next(_next_command(workspace, stock), workspace=folder)

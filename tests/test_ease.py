@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +18,11 @@ from caia_cli.main import app
 
 # These need a download, a server or streams, so their own tests check their last lines.
 CHECKED_ELSEWHERE = {"demo", "download", "live", "replay", "reconstruct refine"}
-SWEEP = "[train]\npreset = 'ridge'\n[[row]]\nname = 'a'\n[[row]]\nname = 'b'\ntrain.fusion = 'saliency'"
+SWEEP = """
+features = { backbone = "timm:test_vit", weights = "tiny.safetensors" }
+train.preset = "ridge"
+row = [{ name = "a" }, { name = "b", train.fusion = "saliency" }]
+"""
 
 
 @pytest.fixture(scope="module")
@@ -58,8 +63,8 @@ def test_every_command_ends_by_naming_the_next(exported):
     journey = {
         "inspect data/custom": "preprocess custom --source data/custom",
         "preprocess custom": "saliency",
-        "saliency": "train",
-        "features --backbone timm:test_vit --weights tiny.safetensors": "train",
+        "saliency": "train --epochs 1",
+        "features --backbone timm:test_vit --weights tiny.safetensors": "train --epochs 1",
         "train --epochs 1": "eval --topk 1 5",
         "status": "run",
         "run": "report",
@@ -96,6 +101,27 @@ def test_a_hint_keeps_the_workspace(empty, monkeypatch):
     assert shlex.split(hint) == ["status", *words]
     monkeypatch.setenv("CAIA_WORKSPACE", words[1])
     assert next_command(empty.ok("clean").stderr) == "status"
+
+
+def test_a_suggested_command_keeps_the_source_the_options_and_the_workspace(empty, simulated):
+    shutil.copytree(simulated("nice"), empty.root / "my study")
+    empty.ok("preprocess things-eeg --subject 1 --tmax 0.2 --workspace w --source", Path("my study"))
+    refusal = empty.fails("train --loso --preset linear --workspace w")
+    (line,) = re.findall("'caia ([^']*)', without --subject", refusal)
+    made = empty.json(*map(Path, shlex.split(line)))["artifacts"]
+    assert [(each["window"][1], each["built"]) for each in made] == [(0.2, False), (0.2, True), (0.2, True)]
+    assert "'caia train --workspace w' first" in empty.fails("eval --workspace w")
+
+
+def test_a_hint_keeps_what_was_chosen_for_the_next_stage(exported):
+    exported.ok("saliency --w0 0.5")
+    assert next_command(exported.ok("preprocess custom").stderr) == "saliency --w0 0.5"
+    assert next_command(exported.ok("saliency --device cpu").stderr) == "train --epochs 1 --device cpu"
+    assert next_command(exported.ok("train --epochs 1 --device cpu").stderr) == "eval --topk 1 5 --device cpu"
+    exported.ok("eval --topk 1 5 --device cpu")
+    assert "--bad-channels O1" in next_command(
+        exported.ok("decode caia-model", TEST, GALLERY, "--bad-channels O1").stderr
+    )
 
 
 @pytest.mark.parametrize(

@@ -208,7 +208,7 @@ def test_an_altered_card_is_refused_and_exporting_again_repairs_it(lab):
     for content in (json.dumps(stored).encode(), whole[:100]):
         card.write_bytes(content)
         assert "model.json is damaged" in lab.fails("decode caia-model trials.npy --gallery data")
-    lab.ok("export-model")
+    lab.ok("export-model --overwrite")
     assert card.read_bytes() == whole
 
 

@@ -80,7 +80,7 @@ def test_a_replaced_picture_is_noticed_and_only_it_is_computed(trained):
     patched = trained.made("features")
     assert manifest(patched)["info"]["computed"] == 1
     reused = array(patched, "features")
-    trained.ok("clean --all --models --yes")
+    trained.ok("clean --all --models --orphans --yes")
     np.testing.assert_array_equal(array(trained.made("features"), "features"), reused)
 
 
@@ -136,7 +136,8 @@ def test_clean_keeps_what_cannot_be_rebuilt_unless_told(trained):
     shutil.rmtree(first(trained.data, "sub-01"))
     shutil.rmtree(trained.data / "images")
     trained.ok("clean --all --models --yes")
-    assert left() == ["epochs sub-01", "features", "features", "pictures", "saliency"]
+    # Recordings cannot be read without their pictures, so every subject's epochs stay.
+    assert left() == [*(f"epochs sub-0{n}" for n in "123"), "features", "features", "pictures", "saliency"]
     trained.ok("clean --all --orphans --yes")
     assert left() == []
 

@@ -1,14 +1,16 @@
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from caia_cli.hints import note_next
+from caia_cli.hints import note_next, same_models
 from caia_cli.options import (
     DEFAULT_WORKSPACE,
     Device,
     DeviceName,
     Json,
+    Overwrite,
     SubjectFilter,
     WorkspaceOption,
     opened,
@@ -20,19 +22,37 @@ from stages.errors import CaiaError
 
 if TYPE_CHECKING:
     from stages.pipeline.redrawing import Redrawing
+    from stages.workspace.outputs import Outputs
+
+REDRAWN = ("unfiltered", "filtered")
 
 
-def _from_file(plan: "Redrawing", subjects: list[str], path: Path, key: str | None, out: Path, json: bool) -> None:
+def picture_folders(out: Path | None, subjects: list[str], sets: Sequence[str], outputs: "Outputs") -> list[Path]:
+    """Each subject's folder, checked before the work starts."""
+    if not out:
+        return []
+    from stages.reconstruct.files import require_room_for_pictures
+
+    folders = [out / subject if len(subjects) > 1 else out for subject in subjects]
+    for folder in folders:
+        require_room_for_pictures(folder, ["seen", *sets], outputs)
+    return folders
+
+
+def _from_file(
+    plan: "Redrawing", subjects: list[str], path: Path, key: str | None, out: Path, outputs: "Outputs", json: bool
+) -> None:
     from stages.reconstruct.decode import redraw
-    from stages.reconstruct.files import read_new_responses, write_pictures
+    from stages.reconstruct.files import read_new_responses, require_room_for_pictures, write_pictures
 
     if len(subjects) > 1:
         raise CaiaError(f"Whose responses are in {path}? Give --subject with one of {', '.join(subjects)}.")
+    require_room_for_pictures(out, REDRAWN, outputs)
     needed = plan.redrawn(subjects[0]).inputs
     responses = read_new_responses(plan.workspace.ensure(needed["prepared"]), path, key)
     inputs = {name: plan.workspace.ensure(step) for name, step in needed.items()}
     drawn = redraw(inputs, plan.encode_settings, plan.device, responses)
-    folders = write_pictures(out, drawn, f"{inputs['fit'].key} on {path.name}")
+    folders = write_pictures(out, drawn, f"{inputs['fit'].key} on {path.name}", outputs)
     about = {"subject": subjects[0], "fit": inputs["fit"].key, "pictures": len(responses)}
     rows = [about | {"set": name, "folder": folder} for name, folder in folders.items()]
     typer.echo(as_json(about | {"folders": folders}) if json else table(rows))
@@ -50,6 +70,7 @@ def decode(
         typer.Option(metavar="DIR", help="Write PNG files here. For --responses, by default in WORKSPACE/exports."),
     ] = None,
     subject: SubjectFilter = None,
+    overwrite: Overwrite = False,
     device: Device = DeviceName.auto,
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
@@ -61,24 +82,27 @@ def decode(
     Example: caia reconstruct decode --responses today.npy --out pictures
     """
     from stages.pipeline.redrawing import Redrawing
+    from stages.workspace.outputs import Outputs
 
     if key and not responses:
         raise CaiaError("--key names an array in the file of --responses. Give that too.")
+    outputs = Outputs(overwrite, folder, lambda: filter(None, [responses]))
     with opened(folder) as (workspace, choices):
         plan = Redrawing(workspace, choices, device)
         subjects = plan.subjects(subjects_in(subject))
         if responses:
-            return _from_file(plan, subjects, responses, key, out or folder / "exports/redrawn" / responses.stem, json)
+            out = out or folder / "exports/redrawn" / responses.stem
+            return _from_file(plan, subjects, responses, key, out, outputs, json)
+        places = picture_folders(out, subjects, REDRAWN, outputs)
         made = plan.carry_out(plan.all_redrawn(subjects))
         for each in made:
             note_cautions(each.info)
-            if out:
-                from stages.reconstruct.files import export_redrawn
+        for each, place in zip(made, places, strict=False):
+            from stages.reconstruct.files import export_redrawn
 
-                folders = export_redrawn(workspace, each, out / each.info["subject"] if len(made) > 1 else out)
-                note(f"wrote {', '.join(folders.values())}")
+            note(f"wrote {', '.join(export_redrawn(workspace, each, place, outputs).values())}")
     described = [
         (each, {"subject": each.info["subject"], "pictures": each.info["n_test"], "bands": each.info["bands"]})
         for each in made
     ]
-    show_artifacts(workspace, described, json, "reconstruct eval")
+    show_artifacts(workspace, described, json, "reconstruct eval", *same_models(None, subject))

@@ -4,12 +4,13 @@ from typing import Annotated, Any
 
 import typer
 
-from caia_cli.hints import note_next, same_models
+from caia_cli.hints import as_words, note_next, same_models
 from caia_cli.options import (
     DEFAULT_WORKSPACE,
     Device,
     DeviceName,
     Json,
+    Overwrite,
     SubjectFilter,
     WorkspaceOption,
     opened,
@@ -80,6 +81,7 @@ def evaluate(
     download: Annotated[bool, typer.Option("--download", help="First fetch the missing networks (2.2 GB).")] = False,
     subject: SubjectFilter = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each picture's scores as CSV.")] = None,
+    overwrite: Overwrite = False,
     device: Device = DeviceName.auto,
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
@@ -90,14 +92,21 @@ def evaluate(
 
     Example: caia reconstruct eval --pictures mine --truth seen --protocol mindeye
     """
+    from stages.datasets.catalogue import is_picture
     from stages.pipeline.judging import network_files
     from stages.reconstruct.metrics import networks
+    from stages.workspace.outputs import Outputs
 
     if bool(pictures) != bool(truth):
         raise CaiaError("--pictures and --truth go together. Give both folders, or neither to score the workspace.")
     if pictures and subject:
         raise CaiaError("--pictures reads a folder, not the workspace. Leave out --subject.")
     settings = QualitySettings.checked(options)
+    scored = [place for place in (pictures, truth) if place]
+    outputs = Outputs(
+        overwrite, folder, lambda: (path for place in scored for path in place.rglob("*") if is_picture(path.name))
+    )
+    outputs.require_free(csv)
     with opened(folder) as (workspace, choices):
         if download:
             networks.download(networks.folder_of(settings.weights, workspace.root), settings.protocol)
@@ -124,12 +133,10 @@ def evaluate(
                 for row in _rows(*read_values(each, name), subject=each.info["subject"], pictures=name)
             ]
     if csv:
-        write_csv(csv, [row | {"protocol": settings.protocol} for row in rows])
+        write_csv(outputs, csv, [row | {"protocol": settings.protocol} for row in rows])
     typer.echo(as_json(summary) if json else text)
     if len(files) < len(networks.WEIGHTS):
         note("for the other metrics, add --download (2.2 GB), or --weights DIR if you have their networks")
-    if pictures:
-        note_next("reconstruct eval --protocol", settings.protocol, workspace=folder)
-    else:  # these options hold for one command
-        same = [word for name, value in options.items() for word in (f"--{name}", value)]
-        note_next("reconstruct report", *same, *same_models(None, subject), workspace=folder)
+    # These options hold for one command.
+    then = "reconstruct eval" if pictures else "reconstruct report"
+    note_next(then, *as_words(options), *same_models(None, subject), workspace=folder)

@@ -3,13 +3,14 @@ from typing import Annotated, Any
 
 import typer
 
-from caia_cli.hints import note_next
+from caia_cli.hints import note_next, same_models
 from caia_cli.mistakes import check_page_path
 from caia_cli.options import (
     DEFAULT_WORKSPACE,
     Device,
     DeviceName,
     Json,
+    Overwrite,
     SubjectFilter,
     WorkspaceOption,
     opened,
@@ -29,6 +30,7 @@ def report(
         typer.Option(metavar="PATH", help="A folder or an .html file. By default WORKSPACE/exports/reconstruct.html."),
     ] = None,
     subject: SubjectFilter = None,
+    overwrite: Overwrite = False,
     device: Device = DeviceName.auto,
     folder: WorkspaceOption = DEFAULT_WORKSPACE,
     json: Json = False,
@@ -42,9 +44,12 @@ def report(
     from stages.datasets.fmri.exports import mark_exports
     from stages.pipeline.redrawing import Redrawing
     from stages.reconstruct.report.page import page_of
-    from stages.report.page import write_page
+    from stages.report.page import require_room_for_page, write_page
+    from stages.workspace.outputs import Outputs
 
     check_page_path(out)
+    outputs, place = Outputs(overwrite, folder), out or folder / "exports" / "reconstruct.html"
+    require_room_for_page(place, outputs)
     settings = QualitySettings.checked(options)
     with opened(folder) as (workspace, choices):
         plan = Redrawing(workspace, choices, device)
@@ -53,9 +58,9 @@ def report(
             if not workspace.find(plan.fit(each)):
                 raise CaiaError(f"{each} has no fit under the current choices. Run 'caia reconstruct run' first.")
         page = page_of(workspace, [workspace.ensure(plan.scored(each, None, settings)) for each in subjects])
-    path, files = write_page(page, out or folder / "exports" / "reconstruct.html")
+    path, files = write_page(page, place, outputs)
     if out:  # its figures are no part of a source that they may now be in
         mark_exports(path.parent, {file.parent.name: "" for file in files if file.parent.parent == path.parent})
     typer.echo(as_json({"report": str(path), "files": list(map(str, files))}) if json else path)
     note(f"open {path} in a browser")
-    note_next("reconstruct decode --responses FILE", workspace=folder)
+    note_next("reconstruct decode --responses FILE", *same_models(None, subject), workspace=folder)

@@ -15,24 +15,27 @@ from stages.errors import CaiaError
 from stages.parallel import with_bar
 from stages.pipeline.config import IDENTIFYING, SECTIONS, Values, read_config, with_paths
 from stages.preprocess.settings import PreprocessSettings
-from stages.settings import Settings, words
+from stages.settings import Settings, names, words
 from stages.train.presets import preset_defaults, preset_values
 from stages.train.settings import TrainSettings
+from stages.workspace import CHOICES, CONFIG
 from stages.workspace.artifact import FORMAT_VERSION, Artifact, Step
-from stages.workspace.files import read_json, write_json
+from stages.workspace.files import portable, read_json, write_json
 from stages.workspace.store import Workspace
 
 log = logging.getLogger("caia")
 
-CONFIG, CHOICES = "caia.toml", "choices.json"
+# The settings that say where a study's files are and how they are read, and not what is made of them.
+READING = names("dataset source images table columns onset_unit marker array_rate array_start array_channels")
 
 SomeSettings = TypeVar("SomeSettings", bound=Settings)
 
 
 class Seen(BaseModel):
-    """What the sources held when last read, so that work can go on once they are gone."""
+    """What one study's files held when last read, so that work can go on once they are gone."""
 
     source: str = ""
+    settings: Values = {}  # those of READING
     recordings: dict[str, dict[str, str]] = {}
     pictures: str = ""
     weights: dict[str, str] = {}
@@ -57,6 +60,7 @@ class Record(BaseModel):
     default_source: str | None = None  # so that ./data keeps meaning the same folder from anywhere
     options: dict[str, Values] = {}
     seen: Seen = Seen()
+    seen_earlier: dict[str, Seen] = {}  # the other studies, by source
     prepared: dict[str, Prepared] = {}
     models: list[str] = []
     trained_from: Values = {}
@@ -66,7 +70,10 @@ class Choices:
     def __init__(self, workspace: Workspace, use_config: bool = True) -> None:
         self._workspace, self._home = workspace, workspace.root.parent
         self.record = self._read()
-        self.seen = self.record.seen.model_copy(deep=True)
+        self.seen = self.record.seen.model_copy(deep=True)  # it also has the weights, which belong to no study
+        self.studies = copy.deepcopy(self.record.seen_earlier) | (
+            {self.seen.source: self.seen} if self.seen.source else {}
+        )
         self.prepared = dict(self.record.prepared)
         self._options = {stage: self.absolute(values) for stage, values in self.record.options.items()}
         self.chosen_now: list[str] = []
@@ -85,16 +92,40 @@ class Choices:
 
     def _read(self) -> Record:
         path = self._workspace.root / CHOICES
+        if not os.path.lexists(path):
+            return Record()
         try:
-            record = Record.model_validate(read_json(path)) if path.exists() else Record()
+            record = Record.model_validate(read_json(path))
+            if not record.model_fields_set >= {"format_version", "options"}:
+                raise ValueError
         except ValueError:
-            raise CaiaError(f"{path} is damaged. Delete it and repeat your commands; finished work is kept.") from None
+            raise CaiaError(
+                f"{path} is damaged, or is not caia's. If it is yours, choose another --workspace. "
+                "Otherwise delete it and repeat your commands; finished work is kept."
+            ) from None
         if record.format_version > FORMAT_VERSION:
             raise CaiaError(f"{path} was written by a newer caia. Upgrade caia to use this workspace.")
+        if record.seen.source and not record.seen.settings:  # the first release kept them only as the current choice
+            given = record.config_values.get("preprocess", {}) | record.options.get("preprocess", {})
+            dataset, _, source = record.seen.source.partition(" in ")
+            record.seen.settings = {name: given[name] for name in READING & given.keys()}
+            record.seen.settings |= {"dataset": dataset, "source": source}
         return record
 
     def portable(self, path: Path) -> str:
-        return path.relative_to(self._home).as_posix() if path.is_relative_to(self._home) else str(path)
+        return portable(path, self._home)
+
+    def _place(self, settings: SourceSettings) -> str:
+        return f"{settings.dataset} in {self.portable(settings.folder)}"
+
+    def reading(self, settings: SourceSettings) -> Values:
+        """Return the settings of READING that are given, as they are stored."""
+        given = settings.model_dump(mode="json", include=set(READING), exclude_defaults=True)
+        return with_paths(given | {"dataset": settings.dataset, "source": settings.folder}, self.portable)
+
+    def seen_at(self, settings: SourceSettings) -> Seen:
+        place = self._place(settings)
+        return self.studies.setdefault(place, Seen(source=place))
 
     def absolute(self, values: Mapping[str, Any]) -> Values:
         return with_paths(values, lambda path: self._home / path)
@@ -109,9 +140,19 @@ class Choices:
         other = copy.deepcopy(self, {id(self._workspace): None})  # all but the workspace
         for stage, values in sections.items():
             other._pinned[stage] = other._pinned.get(stage, {}) | values
-        if other._dataset != self._dataset:  # what was chosen for one data set says nothing about another
+        if other.dataset != self.dataset:  # what was chosen for one data set says nothing about another
             other.choose("preprocess", {})
         return other
+
+    def bare(self) -> "Choices":
+        """A copy that knows nothing of caia.toml, or of the options of earlier commands."""
+        other = self.pinned({})
+        other._config, other._options, other.record.default_source = {}, {}, None
+        return other
+
+    def options(self, stage: str) -> Values:
+        """Return the options that the stage's command was last given."""
+        return dict(self._options.get(stage, {}))
 
     def was_chosen(self, stage: str) -> bool:
         return stage in self._options
@@ -120,7 +161,7 @@ class Choices:
         return (self._config.get(stage, {}) | self._options.get(stage, {}) | self._pinned.get(stage, {})).get(name)
 
     @property
-    def _dataset(self) -> str:
+    def dataset(self) -> str:
         return SourceSettings.checked({"dataset": self._given("preprocess", "dataset") or "things-eeg"}).dataset
 
     @property
@@ -129,7 +170,7 @@ class Choices:
 
     def _preset(self, preset: str, stage: str) -> Values:
         split = {name: given for name in ("loso", "adapt") if (given := self._given("train", name))}
-        values = preset_values(preset, stage, self._dataset == "things-meg", TrainSettings.checked(split).loso)
+        values = preset_values(preset, stage, self.dataset == "things-meg", TrainSettings.checked(split).loso)
         # A few pictures give too noisy a mean, and the adapted layer does that job.
         return {name: value for name, value in values.items() if name != "mean_shift" or "adapt" not in split}
 
@@ -157,8 +198,8 @@ class Choices:
 
     def inherited(self, stages: Iterable[str] = IDENTIFYING) -> list[str]:
         """What caia.toml and earlier commands add to the pinned settings and the preset, as STAGE.NAME=VALUE."""
-        bare = self.pinned({})
-        bare._config, bare._options = {}, {"preprocess": {"dataset": self._dataset}}
+        bare = self.bare()
+        bare._options = {"preprocess": {"dataset": self.dataset}}
         found = []
         for stage in stages:
             now, plain = (
@@ -168,6 +209,16 @@ class Choices:
             differing = {name: value for name, value in now.items() if value != plain[name]}
             found += [f"{stage}.{name}={','.join(words(value))}" for name, value in differing.items()]
         return found
+
+    def _merge_seen(self, record: Record, current: str) -> None:
+        studies, weights = record.seen_earlier | {record.seen.source: record.seen}, record.seen.weights
+        if (now := self.studies.get(current)) and now not in (self.record.seen, self.record.seen_earlier.get(current)):
+            others = studies[current].recordings if current in studies else {}
+            studies[current] = now.model_copy(update={"recordings": others | now.recordings})
+        record.seen = studies.pop(current, Seen()).model_copy(update={"weights": weights | self.seen.weights})
+        record.seen_earlier = {
+            place: seen.model_copy(update={"weights": {}}) for place, seen in studies.items() if seen.recordings
+        }
 
     def save(self, models: list[str] | None = None) -> Callable[[], None]:
         """Merge into the file, which other commands may have changed meanwhile. Returns how to undo it."""
@@ -182,9 +233,7 @@ class Choices:
             record.config_values = {stage: with_paths(values, self.portable) for stage, values in self._config.items()}
             if preprocess.source is None:
                 record.default_source = self.portable(preprocess.folder)
-            if self.seen != self.record.seen:
-                others = record.seen.recordings if record.seen.source == self.seen.source else {}
-                record.seen = self.seen.model_copy(update={"recordings": others | self.seen.recordings})
+            self._merge_seen(record, self._place(preprocess))
             if self.prepared != self.record.prepared:
                 record.prepared = self.prepared
             if models is not None:

@@ -70,11 +70,11 @@ def by_result(workspace: Workspace, models: Sequence[Artifact]) -> list[list[Art
     return [[group[fold] for fold in sorted(group)] for group in groups.values()]
 
 
-def scored_folds(workspace: Workspace, models: Sequence[Artifact]) -> list["Scored"]:
+def scored_folds(workspace: Workspace, models: Sequence[Artifact], device: str = "auto") -> list["Scored"]:
     """Score the models of one result, or read their stored scores."""
     from stages.evaluate.results import Scored  # SciPy is slow to import
 
-    return [Scored.from_artifact(workspace.ensure(scores_step(workspace, model))) for model in models]
+    return [Scored.from_artifact(workspace.ensure(scores_step(workspace, model, device))) for model in models]
 
 
 def _changes(manifest: Manifest, places: Sequence[Sources], subjects: Sequence[str]) -> list[str]:
@@ -86,19 +86,18 @@ def _changes(manifest: Manifest, places: Sequence[Sources], subjects: Sequence[s
                 now = sources.pictures(sorted(known.intersection(subjects)))
                 # The artifact may also hold other subjects' pictures.
                 return changed_sources(manifest.sources, {**manifest.sources, **now} if known else now)
-            if manifest.stage == "epochs" and manifest.info["subject"] in sources.dataset.subjects:
+            if manifest.stage == "epochs" and manifest.info["subject"] in sources.present:
                 return changed_sources(manifest.sources, sources.behind_epochs(manifest.info["subject"]))
     return []
 
 
 def _refuse_stale(workspace: Workspace, choices: Choices, models: Sequence[Artifact]) -> None:
     """Other settings make another result, but changed files make this one out of date."""
-    then, now = (
-        PreprocessSettings.checked(choices.absolute(choices.record.trained_from)),
-        choices.settings(PreprocessSettings),
-    )
-    moved = then.model_copy(update={"source": now.folder, "images": now.images, "table": now.table})
-    places = [Sources(workspace, choices, each) for each in [then, *[moved] * (now.dataset == then.dataset)]]
+    then = PreprocessSettings.checked(choices.absolute(choices.record.trained_from))
+    # Another study may have the same file names, so the data count as moved only where they have been found.
+    origins = workspace.origins(workspace.locate(models[0].manifest.inputs["test"]))
+    moved = [PreprocessSettings.checked(then.model_dump() | choices.absolute(origin.place)) for origin in origins]
+    places = [Sources(workspace, choices, each) for each in dict.fromkeys([then, *moved])]
     inputs = {key: model for model in models for key in model.manifest.inputs.values()}
     manifests = {key: workspace.manifest(workspace.locate(key)) for key in inputs}
     subjects = [manifest.info["subject"] for manifest in manifests.values() if manifest.stage == "epochs"]

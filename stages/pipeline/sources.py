@@ -1,7 +1,9 @@
 """Fingerprints of the user's files. Where those are gone, the last ones seen stand in."""
 
 import logging
+import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -14,10 +16,12 @@ from stages.datasets.simulate.mark import SIMULATED_MARK, is_simulated
 from stages.datasets.trials import AbsentError, Shown, Source
 from stages.errors import CaiaError, a_few
 from stages.features.backbones import CLIP_RN50, RN50, Backbone
-from stages.pipeline.choices import Choices, Seen
+from stages.pipeline.choices import Choices
 from stages.pipeline.lazy import build_with
 from stages.weights.published import Published
+from stages.workspace.artifact import Manifest
 from stages.workspace.checksums import digest_of_value
+from stages.workspace.origins import Origin, Recorded
 from stages.workspace.store import Workspace
 
 log = logging.getLogger("caia")
@@ -34,21 +38,73 @@ class Sources:
         self._workspace, self._settings = workspace, settings
         self._just_chosen = "preprocess" in choices.chosen_now
         self.dataset: Source = open_source(settings)
-        place = f"{settings.dataset} in {choices.portable(settings.folder)}"
-        if choices.seen.source != place:
-            choices.seen = Seen(source=place, weights=choices.seen.weights)
-        self.seen = choices.seen
+        self.seen, self._weights, self._reading = (
+            choices.seen_at(settings),
+            choices.seen.weights,
+            choices.reading(settings),
+        )
+        self.place = {name: self._reading.get(name) for name in ("dataset", "source", "images", "table")}
         self._recordings, self._shown = cache(self._fingerprint), cache(self._recall_shown)
+
+    def _made_here(self, stage: str) -> list[tuple[Manifest, Recorded]]:
+        """The stage's artifacts that were made from this place, oldest first."""
+        found = []
+        for path in self._workspace.folders(stage):
+            with suppress(CaiaError):
+                origins = (origin for origin in self._workspace.origins(path) if origin.place == self.place)
+                found += [(self._workspace.manifest(path), origin) for origin in origins]
+        return sorted(found, key=lambda made: made[0].created)
+
+    def _recall_epochs(self) -> None:
+        """The choices know only the last reading, and none that a sweep made. The artifacts know each."""
+        alike: dict[str, list[dict[str, str]]] = {}
+        for manifest, _ in self._made_here("epochs"):
+            if all(manifest.settings.get(name) == value for name, value in self._keyed.items()):
+                alike.setdefault(manifest.info["subject"], []).append(manifest.sources)
+        for subject, readings in alike.items():
+            if subject not in self._listed and self.seen.recordings.get(subject) not in readings:
+                self.seen.recordings[subject] = readings[-1]
+
+    @cached_property
+    def _keyed(self) -> dict[str, Any]:
+        """The settings that decide which files are read, and what they are found to show."""
+        keyed = self._settings.keyed(SourceSettings.FORMAT_1 - LABELLING - PLACES)
+        return {name: value for name, value in keyed.items() if name in SourceSettings.model_fields}
+
+    @cached_property
+    def _listed(self) -> list[str]:
+        with suppress(AbsentError):
+            return self.dataset.subjects
+        return []
+
+    def _is_remnant(self, subject: str) -> bool:
+        """Whether only unreadable parts of the recordings are left, such as headers without their samples."""
+        before = self.seen.recordings.get(subject, {})
+        if self._just_chosen or not before:
+            return False
+        try:
+            if before.keys() - {PICTURE_NAMES, SIMULATED_MARK} - self.dataset.files(subject).keys():
+                self.dataset.recordings(subject)
+            return False
+        except (CaiaError, OSError):
+            origins = [origin for manifest, origin in self._made_here("epochs") if manifest.sources == before]
+            return any(not os.path.lexists(file) for origin in origins for file in origin.files)
 
     @cached_property
     def present(self) -> list[str]:
-        try:
-            return self.dataset.subjects
-        except AbsentError:
-            if not self.seen.recordings or (self._just_chosen and not self._settings.subject):
-                raise
+        self._recall_epochs()
+        if not self._listed and not self.seen.recordings:
+            return self.dataset.subjects  # which says what is missing
+        present = [subject for subject in self._listed if not self._is_remnant(subject)]
+        if not present:
             log.info("%s has no recordings now; using those that were preprocessed", self.dataset.root)
-            return []
+        return present
+
+    def origin_of_epochs(self, subject: str) -> Origin:
+        return Origin(self.place, lambda: self.dataset.files(subject).values() if subject in self.present else ())
+
+    def origin_of_pictures(self, subjects: Sequence[str]) -> Origin:
+        return Origin(self.place, lambda: () if self.pictures_are_gone else self.picture_files(subjects).values())
 
     def behind_epochs(self, subject: str) -> dict[str, str]:
         """Epochs depend on what the pictures are called and how they are numbered, not on what they show."""
@@ -80,9 +136,7 @@ class Sources:
             self.require(subject)
             return self.dataset.shown(subject)
 
-        keyed = self._settings.keyed(SourceSettings.FORMAT_1 - LABELLING - PLACES)
-        reading = {name: value for name, value in keyed.items() if name in SourceSettings.model_fields}
-        question = [SHOWN_VERSION, subject, reading, self._recordings(subject)]
+        question = [SHOWN_VERSION, subject, self._keyed, self._recordings(subject)]
         return list(map(Shown._make, self._workspace.notes.recall(question, read)))
 
     def holds_waveforms(self, subject: str) -> bool:
@@ -110,9 +164,14 @@ class Sources:
     @cached_property
     def pictures_are_gone(self) -> bool:
         try:
-            return not self.dataset.pictures
+            found = self.dataset.pictures
+            self.seen.settings = self._reading
+            return not found
         except AbsentError:
-            if self._just_chosen or not self.seen.pictures:
+            if not self.seen.pictures and (made := self._made_here("pictures")):
+                self.seen.pictures, self.seen.settings = made[-1][0].key, self._reading
+            elsewhere = self.seen.settings.get("images") != self.place["images"]  # a wrong --images is no loss
+            if not self.seen.pictures or elsewhere:
                 raise
             log.info("the picture files are gone; using those that were seen last")
             return True
@@ -158,7 +217,7 @@ class Sources:
 
     def weights(self, path: Path, name: str, published: Published) -> str:
         """The file's digest, of the same kind as the published one."""
-        known = self.seen.weights
+        known = self._weights
         if path.is_file():
             # Also remembered under the workspace's cached digest, so that an unchanged file is not read again.
             content = f"{published.network} {self._workspace.digests.of({name: path})[name]}"

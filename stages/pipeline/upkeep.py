@@ -1,24 +1,20 @@
 """The workspace against the current choices: what is missing, and what can go."""
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from stages.datasets.trials import AbsentError, Source
 from stages.errors import CaiaError
 from stages.pipeline.afterwards import after_training
 from stages.pipeline.choices import Choices
+from stages.pipeline.orphans import orphans_among, with_dependents
 from stages.pipeline.plan import Plan
-from stages.pipeline.preparing import has_lost_its_source
 from stages.pipeline.redrawing import Redrawing
 from stages.pipeline.refining import Refining
-from stages.workspace.artifact import Manifest, Step
+from stages.workspace.artifact import Step
 from stages.workspace.store import Workspace
 from stages.workspace.survey import Entry, inputs_of, survey
 
-REREAD = ("trials", "prestimulus", "portable")  # made from the recordings, while the pictures are there too
-FROM_RECORDINGS = ("epochs", *REREAD)
 # Made on request. They are current for as long as their inputs are.
-ON_REQUEST = (*REREAD, "repetitions", "audit", "removal", "internals", "quality")
+ON_REQUEST = ("trials", "prestimulus", "portable", "repetitions", "audit", "removal", "internals", "quality")
 MODELS = ("model", "fit")
 
 
@@ -27,24 +23,7 @@ class Status:
     entries: list[Entry]
     missing: list[Step]
     problem: str | None  # why the current choices cannot be followed
-    orphans: set[str]  # keys of the artifacts whose source files are gone
-
-
-def _orphans(entries: list[Entry], source: Source) -> set[str]:
-    subjects, stages = [], {"pictures", "saliency", "features", "thumbnails", *REREAD}
-    with suppress(AbsentError):
-        subjects = source.subjects
-    with suppress(CaiaError):
-        stages = set() if source.pictures else stages
-    return {
-        entry.key
-        for entry in entries
-        if entry.manifest
-        and (
-            entry.stage in stages
-            or (entry.stage in FROM_RECORDINGS and entry.manifest.label.split()[0] not in subjects)
-        )
-    }
+    orphans: set[str]  # keys of the artifacts whose own source files are gone or have changed
 
 
 def _identifying(plan: Plan) -> list[Step]:
@@ -59,15 +38,6 @@ def _redrawing(plan: Redrawing) -> list[Step]:
         ready = [subject for subject, step in plan.prepared.items() if plan.workspace.find(step)]
         goals += map(Refining(plan).refined, ready)
     return [step for goal in goals for step in goal.with_inputs()]
-
-
-def _unpreparable(entries: list[Entry], choices: Choices, orphans: set[str]) -> set[str]:
-    def is_gone(manifest: Manifest) -> bool:
-        if "source" in manifest.info:
-            return not choices.absolute(manifest.info)["source"].exists()
-        return not orphans.isdisjoint(manifest.inputs.values())
-
-    return {entry.key for entry in entries if entry.stage == "prepared" and entry.manifest and is_gone(entry.manifest)}
 
 
 def _with_requested(entries: list[Entry], planned: set[str]) -> list[Entry]:
@@ -101,9 +71,10 @@ def take_stock(workspace: Workspace, choices: Choices) -> Status:
     steps = {step.key: step for step in planned}
     entries = _with_requested(survey(workspace, list(steps.values())), set(steps))
     current = {entry.key for entry in entries if entry.state == "current"}
-    missing, orphans = [steps[key] for key in steps if key not in current], _orphans(entries, plan.sources.dataset)
-    orphans |= {step.key for step in planned if has_lost_its_source(step)}
-    return Status(entries, missing, problem, orphans | _unpreparable(entries, choices, orphans))
+    missing = [steps[key] for key in steps if key not in current]
+    for step in steps.values():
+        workspace.note_origin(step)
+    return Status(entries, missing, problem, orphans_among(workspace, choices, entries))
 
 
 def removable(status: Status, everything: bool, models: bool, orphans: bool) -> list[Entry]:
@@ -112,8 +83,12 @@ def removable(status: Status, everything: bool, models: bool, orphans: bool) -> 
         raise CaiaError(f"Cannot tell what is still needed: {status.problem}")
     resumable = {step.key for step in status.missing}
 
+    # A model that the user gives up can be trained again from the inputs that stay.
+    candidates = [entry for entry in status.entries if not (models and entry.stage in MODELS)]
+    irreplaceable = set() if orphans else with_dependents(status.orphans, candidates)
+
     def goes(entry: Entry) -> bool:
-        if (entry.stage in MODELS and not models) or (entry.key in status.orphans and not orphans):
+        if (entry.stage in MODELS and not models) or entry.key in irreplaceable:
             return False
         needed = entry.state == "current" or (entry.state == "partial" and entry.key in resumable)
         return everything or not needed

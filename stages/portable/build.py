@@ -2,34 +2,33 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from threadpoolctl import threadpool_limits
 
-from stages.datasets.trials import Cut, Recording, Source, Trials
+from stages.datasets.trials import Cut, Source, Trials
 from stages.errors import CaiaError
 from stages.evaluate.repetitions import doubling_to, group_means
 from stages.evaluate.scorer import is_costly
 from stages.features.artifact import PictureRows, picture_rows
 from stages.model.mixture import Mixture
 from stages.parallel import tracked
-from stages.portable.card import CLEANING, Card, Pictures, Signal
+from stages.portable.card import CLEANING, Card, Needs, Pictures, Signal
 from stages.portable.chain import Chain
 from stages.portable.confidence import Calibration, calibrate
 from stages.portable.events import trials_at
 from stages.portable.folder import Model, write_model
-from stages.portable.history import history_of
 from stages.preprocess.artifact import channel_rows, read_whiteners
-from stages.preprocess.mixing import bad_channels
 from stages.preprocess.reading import Reading
-from stages.preprocess.selection import shared_channels
+from stages.preprocess.recorded import described, like_single_trials, read_described
 from stages.preprocess.settings import PreprocessSettings
 from stages.train.artifact import load_model
 from stages.train.data import code_pictures, training_epochs
 from stages.train.personal import calibration_set
-from stages.workspace.arrays import read_array
+from stages.workspace.arrays import read_array, row_numbers
 from stages.workspace.artifact import Artifact, Job
 
 MOST_PICTURES, MOST_COSTLY_PICTURES = 1000, 16
@@ -38,7 +37,7 @@ QUERIES_AT_ONCE = 100
 NOT_SETTINGS = ("fit", "weights", "precision")
 
 
-def _whitener(epochs: Artifact, channels: Sequence[str], day: int | None) -> tuple[np.ndarray, list[str], str]:
+def whitener_of(epochs: Artifact, channels: Sequence[str], day: int | None) -> tuple[np.ndarray, list[str], str]:
     """Its matrix, its inputs and what it is. The mean matrix is what the training averages went through."""
     if not (whiteners := read_whiteners(epochs)):
         if day:
@@ -50,11 +49,6 @@ def _whitener(epochs: Artifact, channels: Sequence[str], day: int | None) -> tup
     matrix = np.mean([whiteners[each] for each in days], axis=0)[channel_rows(channels, epochs.info["channels"])]
     inputs = read_array(epochs.path, "whitener_channel").tolist()
     return matrix, inputs, f"training trials of day {', '.join(map(str, days))}"
-
-
-def _kind(recording: Recording, dataset: str) -> str:
-    types = recording.info and recording.info.get_channel_types()[min(recording.channels.values())]
-    return "meg" if dataset == "things-meg" or types in ("mag", "grad") else "eeg"
 
 
 def _pictures(inputs: Mapping[str, Artifact]) -> Pictures:
@@ -96,7 +90,7 @@ def _trials(files: Sequence[Trials], images: np.ndarray, signal: Signal, whitene
             for image, trial in zip(file.images[mine].tolist(), made, strict=True):
                 if isinstance(trial, np.ndarray):
                     found[image].append(trial)
-    return {image: np.stack(found[image]) for image in sorted(found, key=lambda image: -len(found[image]))}
+    return {image: np.stack(found[image]) for image in found}
 
 
 @torch.inference_mode()
@@ -118,53 +112,87 @@ def _calibration(model: Mixture, trials: Mapping[str, np.ndarray], stored: Pictu
     return calibrate(scores)
 
 
+def _signal(
+    model: Artifact, epochs: Artifact, recorded: Mapping[str, Any], day: int | None
+) -> tuple[Signal, np.ndarray]:
+    whitener, columns, origin = whitener_of(epochs, model.info["channels"], day)
+    cleaning = {name: value for name, value in epochs.manifest.settings.items() if name in CLEANING}
+    signal = {
+        **recorded,
+        "inputs": columns,
+        "channels": model.info["channels"],
+        "window": epochs.info["window"],
+        "cleaning": cleaning | {"bad_channels": recorded["bad_channels"]},
+        "whitener": origin,
+        "whitens": origin != epochs.info["whitener"],
+    }
+    return Signal.model_validate(signal), whitener
+
+
 def build_portable(
     job: Job, inputs: Mapping[str, Artifact], source: Source, settings: PreprocessSettings, day: int | None
 ) -> dict[str, Any]:
     model, epochs, stored = job.inputs["model"], inputs["test"], picture_rows(inputs)
-    whitener, columns, origin = _whitener(epochs, model.info["channels"], day)
     reading = Reading(source, epochs.info["subject"], settings)
     recordings = [each for each in reading.recordings if day in (None, each.day)]
-    first, span = recordings[0], reading.span.within(recordings[0], reading.settings)
-    signal = Signal.model_validate(
-        {
-            "kind": _kind(first, settings.dataset),
-            "sensors": shared_channels(recordings),
-            "inputs": columns,
-            "channels": model.info["channels"],
-            "recorded_rate": min(each.rate for each in recordings),
-            "rate": span.rate,
-            "span": (span.start, span.stop),
-            "window": epochs.info["window"],
-            "stored_epoch": first.times[[0, -1]].tolist() if isinstance(first, Cut) else None,
-            "published": isinstance(first, Cut) and first.published,
-            "cleaning": settings.model_dump(mode="json", include=CLEANING)
-            | {"bad_channels": bad_channels(recordings, settings)},
-            "whitener": origin,
-            "whitens": origin != epochs.info["whitener"],
-        }
-    )
+    signal, whitener = _signal(model, epochs, described(reading, recordings), day)
     training = [each for each in reading.screened if each.split == "train"]
     files = [each for each in training if each.recording in recordings] or training
+    as_found = signal.model_copy(update={"history": None})  # the training files may differ from the first of them
     with threadpool_limits(1, "blas"):  # our own threads read
-        trials = _trials(files, _validation_pictures(model, epochs, stored), signal, whitener)
+        trials = _trials(files, _validation_pictures(model, epochs, stored), as_found, whitener)
+    return _write(job, inputs, signal, whitener, Chain(recordings[0], as_found, whitener).needs, trials)
+
+
+def _needs(signal: Signal, whitener: np.ndarray) -> Needs:
+    """They follow from the rates and filters, so a recording without samples or sensor positions will do."""
+    channels = {name: row for row, name in enumerate(signal.inputs)}
+    has_time = signal.window[0] < signal.window[1]
+    header: dict[str, Any] = {"path": Path(), "release": "", "rate": signal.recorded_rate, "channels": channels}
+    header |= {"has_time": has_time, "read": None, "count": 0, "times": np.zeros(1)}
+    blank = Cut(**header, published=signal.published)
+    unmixed = signal.cleaning | {"reference": (), "bad_channels": ()}
+    return Chain(blank, signal.model_copy(update={"cleaning": unmixed, "history": None}), whitener).needs
+
+
+def build_from_epochs(job: Job, inputs: Mapping[str, Artifact], day: int | None) -> dict[str, Any]:
+    """The same model without the recordings. Only its calibration differs, by as much as two draws of noise do."""
+    model, epochs = job.inputs["model"], inputs["test"]
+    signal, whitener = _signal(model, epochs, read_described(epochs, day), day)
+    images, row_of = _validation_pictures(model, epochs, picture_rows(inputs)), row_numbers(epochs.path, "train_image")
+    channels = channel_rows(model.info["channels"], epochs.info["channels"])
+    made = like_single_trials(epochs, np.array([row_of[image] for image in images], int))
+    trials = {image: own[:, channels] for image, own in zip(images.tolist(), made, strict=True)}
+    return _write(job, inputs, signal, whitener, _needs(signal, whitener), trials)
+
+
+def _write(
+    job: Job,
+    inputs: Mapping[str, Artifact],
+    signal: Signal,
+    whitener: np.ndarray,
+    needs: Needs,
+    trials: Mapping[str, np.ndarray],
+) -> dict[str, Any]:
+    model, epochs, stored = job.inputs["model"], inputs["test"], picture_rows(inputs)
+    trials = dict(sorted(trials.items(), key=lambda item: -len(item[1])))
     if len(trials) < 2:
         raise CaiaError(
             f"{epochs.info['subject']} saw {len(trials)} of the pictures that were held out for validation, which is "
             "too few to calibrate a confidence. Train on more of their recordings."
         )
     size = float(np.median([np.sqrt(np.square(own, dtype=float).mean()) for own in trials.values()]))
-    mixture, needs = load_model(model).in_use(), Chain(first, signal, whitener).needs
+    mixture = load_model(model).in_use()
     card = Card(
         run=model.key,
-        dataset=settings.dataset,
+        dataset=epochs.info["dataset"],
         subject=model.info["subject"],
         simulated=model.info["simulated"],
         architecture=mixture.members[0].shape,
         members=len(mixture.networks),
         linear=mixture.linear.shape if mixture.linear else None,
         network_weight=mixture.network_weight,
-        signal=signal.model_copy(update={"typical_size": size or None, "needs": needs, "history": history_of(first)}),
+        signal=signal.model_copy(update={"typical_size": size or None, "needs": needs}),
         pictures=_pictures(inputs),
         calibration=_calibration(load_model(model, held_out=True).in_use(), trials, stored),
         libraries=model.manifest.libraries,

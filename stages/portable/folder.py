@@ -1,6 +1,7 @@
 """Reads and writes a model's folder: model.json and safetensors files, none of which can run code."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -18,10 +19,11 @@ from stages.train.artifact import restored, restored_linear
 from stages.workspace.checksums import is_sealed, sealed
 from stages.workspace.digests import digest_of_file
 from stages.workspace.files import read_json, write_atomically, write_json
+from stages.workspace.outputs import Outputs, Written
 
 CARD, WEIGHTS, WHITENER = "model.json", "weights.safetensors", "whitener"
 LONGEST_UNUSED = 4096  # a size in the architecture that this model's parts may not need
-AGAIN = "Copy the whole folder again, or repeat 'caia export-model'."
+AGAIN = "Copy the whole folder again, or export the model again with --overwrite."
 
 
 def network_file(stage: str) -> str:
@@ -61,16 +63,16 @@ def write_model(model: Model, networks: Mapping[str, Mapping[str, Tensor]]) -> N
     write_json(folder / CARD, sealed(card.model_dump(mode="json")))
 
 
-def require_room(folder: Path) -> None:
-    """Only an earlier export is ever replaced."""
-    ours = {CARD, WEIGHTS, network_file("features"), network_file("saliency")}
-    names = {path.name for path in folder.iterdir() if not path.name.startswith(".")} if folder.exists() else set()
-    try:
-        is_export = "signal" in read_json(folder / CARD) if CARD in names else names <= ours
-    except (ValueError, TypeError):
-        is_export = WEIGHTS in names and network_file("features") in names  # one whose card is damaged
-    if not is_export:
-        raise CaiaError(f"{folder} holds other files. Name a new or an empty folder.")
+def require_room(folder: Path, run: str, whitener: str, outputs: Outputs) -> None:
+    """An export's card lists its files, so it is known even where it was written by an earlier release."""
+    names, written = [CARD, WEIGHTS, network_file("features"), network_file("saliency")], {}
+    with suppress(CaiaError):
+        card = _read_card(folder)
+        files = card.files | {CARD: digest_of_file(folder / CARD)}
+        written = {name: Written([digest], f"{card.run} {card.signal.whitener}") for name, digest in files.items()}
+    outputs.require_room(folder, names, f"{run} {whitener}", written)
+    if not (written or outputs.overwrite) and any(folder.glob("[!.]*")):
+        raise CaiaError(f"{folder} holds other files. Name a new or an empty folder, or add --overwrite.")
 
 
 def _read_card(folder: Path) -> Card:

@@ -3,3 +3,4 @@
 from pathlib import Path
 
 DEFAULT_WORKSPACE, WORKSPACE_VARIABLE = Path("caia-workspace"), "CAIA_WORKSPACE"
+CONFIG, CHOICES = "caia.toml", "choices.json"

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from stages.workspace.checksums import digest_of_value
+from stages.workspace.origins import Origin
 
 FORMAT_VERSION = 1
 KEY_LENGTH = 16
@@ -66,6 +67,7 @@ class Step:
     settings: Mapping[str, Any] = field(default_factory=dict)
     inputs: Mapping[str, Step | Artifact] = field(default_factory=dict)
     sources: Mapping[str, str] = field(default_factory=dict)
+    origin: Origin | None = None  # where those sources lie
 
     @property
     def input_keys(self) -> dict[str, str]:

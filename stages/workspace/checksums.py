@@ -1,6 +1,8 @@
 """Files that carry a hash of their own content, so that damage shows even where they still parse."""
 
 import json
+import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +45,15 @@ def kept(path: Path) -> bytes | None:
     except OSError:
         return None
     return content if stored == _wrapped(content := stored[OPENING:-1]) else None
+
+
+def is_foreign(path: Path) -> bool:
+    """Whether something is there that does not even begin as a kept file does."""
+    try:
+        with path.open("rb") as file:
+            return not re.fullmatch(rb'\["[0-9a-f]{32}",', file.read(OPENING))
+    except OSError:
+        return os.path.lexists(path)
 
 
 def keep_json(path: Path, value: Any) -> None:

@@ -29,7 +29,7 @@ def _stamp(stat: os.stat_result) -> list[int]:
 
 class Digests:
     def __init__(self, cache: Path) -> None:
-        self._cache = cache
+        self.cache = cache
         self._known: dict[str, list[Any]] = kept_json(cache) or {}
         self._changed = False
 
@@ -60,12 +60,16 @@ class Digests:
         if self._known.get(str(path)) != (entry := [_stamp(stat), digest]):
             self._known[str(path)], self._changed = entry, True
 
+    @property
+    def paths(self) -> list[str]:
+        return list(self._known)
+
     def forget_deleted(self) -> None:
         self._known = {path: entry for path, entry in self._known.items() if os.path.exists(path)}
         self._changed = True
 
     def save(self) -> None:
-        if self._changed and self._cache.parent.exists():
+        if self._changed and self.cache.parent.exists():
             with suppress(OSError):  # a workspace that is read-only works without it
-                keep_json(self._cache, self._known)
+                keep_json(self.cache, self._known)
                 self._changed = False

@@ -10,6 +10,11 @@ from typing import Any
 PAUSES = (0.01, 0.03, 0.1, 0.3, 1, 2)  # seconds
 
 
+def portable(path: Path, home: Path) -> str:
+    """Paths near home are relative, so a project folder can move as a whole."""
+    return path.relative_to(home).as_posix() if path.is_relative_to(home) else str(path)
+
+
 def move(source: Path, target: Path) -> None:
     """Windows refuses for as long as another command, or a virus scanner, has either of them open."""
     for pause in PAUSES:

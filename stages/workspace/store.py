@@ -15,11 +15,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stages.errors import CaiaError
+from stages.workspace import CHOICES, CONFIG
 from stages.workspace.artifact import FORMAT_VERSION, KEY_LENGTH, MANIFEST, Artifact, Job, Manifest, Step
-from stages.workspace.checksums import is_sealed, sealed
+from stages.workspace.checksums import is_foreign, is_sealed, sealed
 from stages.workspace.digests import Digests, digest_of_file
 from stages.workspace.files import move, read_json, write_json
 from stages.workspace.notes import Notes
+from stages.workspace.origins import Recorded, read_origins, record_origin
 from stages.workspace.resuming import SCRATCH, drop_unfinished, outputs
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
 log = logging.getLogger("caia")
 
 PARTIAL = ".partial"
+FOLDER = rf"[0-9a-f]{{{KEY_LENGTH}}}(\{PARTIAL})?"
 NO_SUCH_FILE = (errno.ENOENT, errno.EISDIR, errno.ENOTDIR, errno.ENAMETOOLONG)
 SMALL = 4 << 20  # bytes of an artifact that is read through whenever it is opened
 LIBRARIES = {
@@ -58,7 +61,8 @@ class DamagedError(CaiaError):
 class Workspace:
     def __init__(self, root: Path) -> None:
         self.root = root.expanduser().resolve()
-        self.digests = Digests(self.root / "digests.json")
+        cache = self.root / "digests.json"  # in a folder of the user's, that name may be taken
+        self.digests = Digests(self.root / ".caia-digests.json" if is_foreign(cache) else cache)
         self.notes = Notes(self.root / "notes")
         self.built: set[str] = set()
         self._announced: set[str] = set()
@@ -68,8 +72,27 @@ class Workspace:
     def folders(self, stage: str = "*") -> Iterator[Path]:
         """Every artifact folder, finished or not."""
         for path in sorted(self.root.glob(f"artifacts/{stage}/*")):
-            if re.fullmatch(rf"[0-9a-f]{{{KEY_LENGTH}}}(\{PARTIAL})?", path.name) and path.is_dir():
+            if re.fullmatch(FOLDER, path.name) and path.is_dir():
                 yield path
+
+    def keeps(self, path: Path) -> bool:
+        """Whether this is one of the workspace's own records, or would lie in an artifact."""
+        whole = path.parent.resolve() / path.name
+        inside = whole.relative_to(self.root).as_posix().lower() if whole.is_relative_to(self.root) else ""
+        return inside in (CHOICES, self.digests.cache.name) or bool(re.match(f"artifacts/[^/]+/{FOLDER}/", inside))
+
+    def origins(self, path: Path) -> list[Recorded]:
+        return read_origins(path, self.root.parent)
+
+    def note_origin(self, step: Step) -> None:
+        """Record with a finished artifact where its sources lie, unless it knows that place."""
+        if step.origin and (path := self.path_of(step)).exists():
+            record_origin(path, step.origin, self.root.parent, self.digests)
+
+    def source_files(self) -> list[str]:
+        """Every file that the workspace is known to have read."""
+        recorded = (file for path in self.folders() for origin in self.origins(path) for file in origin.files)
+        return [CONFIG, *recorded, *self.digests.paths]
 
     def path_of(self, step: Step) -> Path:
         return self.root / "artifacts" / step.stage / step.key
@@ -144,6 +167,7 @@ class Workspace:
                 inputs = {name: self.ensure(needed) for name, needed in step.inputs.items()}
                 with self.lock(step.key):
                     artifact = self.find(step) or self._build(step, inputs)
+        self.note_origin(step)
         if step.key not in self._announced:
             self._announced.add(step.key)
             log.info("%s: up to date (%s)", step.title, step.key)

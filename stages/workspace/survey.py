@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from stages.errors import CaiaError, a_few
-from stages.workspace.artifact import Manifest, Step
+from stages.workspace.artifact import MANIFEST, Manifest, Step
 from stages.workspace.store import PARTIAL, DamagedError, Workspace
 
 State = Literal["current", "stale", "unused", "partial", "damaged"]
@@ -57,6 +57,13 @@ def _size(folder: Path) -> int:
     return size
 
 
+def _was_an_artifact(folder: Path) -> bool:
+    """The workspace may be a folder in which the user has artifacts/ of their own."""
+    with suppress(OSError):
+        return b'"stage_version"' in (folder / MANIFEST).read_bytes()
+    return False
+
+
 def survey(workspace: Workspace, plan: Sequence[Step]) -> list[Entry]:
     planned = {(step.stage, step.label): step for step in plan}
     keys = {step.key for step in plan}
@@ -77,7 +84,7 @@ def survey(workspace: Workspace, plan: Sequence[Step]) -> list[Entry]:
     entries = []
     for path in workspace.folders():
         state, reason, manifest = judge(path)
-        if path.exists():
+        if path.exists() and (state != "damaged" or path.name in keys or _was_an_artifact(path)):
             entries.append(Entry(path.parent.name, path.stem, path, state, reason, _size(path), manifest))
     return entries
 
