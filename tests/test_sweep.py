@@ -1,13 +1,14 @@
 import csv
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import TINY
+from helpers import TINY, Project, first
 
 TABLES = Path(__file__).parents[1] / "examples/tables"
 PAPER = Path(__file__).resolve().parents[2] / "shared/papers/caia.txt"
@@ -26,8 +27,8 @@ def write(project, text, name="s.toml"):
     return project
 
 
-def exported(project, suffix):
-    return (project.workspace / f"exports/sweeps/s.{suffix}").read_text(encoding="utf-8")
+def exported(project, suffix, name="s"):
+    return (project.workspace / f"exports/sweeps/{name}.{suffix}").read_text(encoding="utf-8")
 
 
 def test_runs_are_those_of_caia_train_and_the_table_averages_them(project):
@@ -57,7 +58,7 @@ def test_runs_are_those_of_caia_train_and_the_table_averages_them(project):
     assert (alone / "weights.safetensors").read_bytes() == (in_sweep / "weights.safetensors").read_bytes()
 
 
-def test_which_setting_wins(project):
+def test_only_the_file_and_the_command_line_set_anything(project):
     write(project, "[train]\nepochs = 7\ndropout = 0.1\nseed = 4\n[saliency]\ng = 2", "caia.toml")
     project.ok("preprocess things-eeg --subject 2 3 --tmax 0.2 --test-repetitions 2")
     project.ok("saliency --w0 0.4")
@@ -79,13 +80,45 @@ def test_which_setting_wins(project):
         """,
     )
     plan = project.json("sweep s.toml --dry-run --set train.width=32")
-    assert {(run["subject"], run["seed"]) for run in plan["runs"]} == {("sub-02", 4), ("sub-03", 4)}
+    assert {(run["subject"], run["seed"]) for run in plan["runs"]} == {(f"sub-0{n}", 0) for n in "123"}
     names = ["tmax", "test_repetitions", "w0", "g", "epochs", "dropout", "batch_size", "width", "blend"]
     flat = {row: {**each["preprocess"], **each["saliency"], **each["train"]} for row, each in plan["settings"].items()}
-    assert [flat["plain"][name] for name in names] == [0.2, 2, 0.4, 2, 1, 0.1, 256, 32, "features"]
-    assert [flat["own"][name] for name in names] == [0.5, 2, 0.6, 2, 2, 0.1, 9, 32, "pixels"]
-    project.ok("sweep s.toml --row own --subject 2")
+    assert [flat["plain"][name] for name in names] == [0.25, None, 0.5, 3, 1, 0.3, 256, 32, "features"]
+    assert [flat["own"][name] for name in names] == [0.5, None, 0.6, 3, 2, 0.3, 9, 32, "pixels"]
+    assert (
+        "does not use preprocess.test_repetitions=2 saliency.g=2"
+        in project.ok("sweep s.toml --row own --subject 2").stderr
+    )
     assert (project.workspace / "choices.json").read_bytes() == before
+
+
+def test_a_sweep_writes_a_file_that_repeats_it_alone(project):
+    project.data.rename(project.root / 'my "data"')
+    rows = '[[row]]\nname = "é"\ncross.preprocess.tmax = [0.2, 0.3]\ntrain.loso = true\n[[row]]\nname = "b"\n'
+    write(project, f'{PIXELS}fusion = "centre"\n{rows}[published]\nscores = [{{name = "é", top1 = 5, source = "x"}}]')
+    options = "--subject 2 --seed 3 --set train.batch_size=8 --row", Path("é, tmax=0.3"), "--source", Path('my "data"')
+    before, elsewhere = project.json("sweep s.toml", *options), Project(project.root / "elsewhere")
+    write(elsewhere, exported(project, "toml", "s-repeat"))
+    write(elsewhere, "[train]\ndropout = 0.1", "caia.toml")
+    shutil.copytree(subject := first(project.root / 'my "data"', "sub-01"), subject.with_name("sub-04"))
+    after = elsewhere.json("sweep s.toml")
+    assert after["results"] == before["results"] and len(after["results"]) == 1
+    assert [(row["name"], row["mean"]) for row in after["rows"]] == [
+        (row["name"], row["mean"]) for row in before["rows"]
+    ]
+
+
+def test_a_file_without_a_source_never_follows_the_study_that_was_used_last(project):
+    def planned():
+        return project.json("sweep s.toml --dry-run")["settings"]["s"]["preprocess"]["source"]
+
+    shutil.copytree(write(project, PIXELS).data, project.root / "pilot")
+    project.ok("preprocess things-eeg --subject 1 --source pilot")
+    assert planned() == str(project.data)
+    project.data.rename(project.root / "main")
+    assert planned() == str(project.root / "pilot")
+    project.ok("preprocess things-eeg --subject 1 --source main")
+    assert "Choose one with --source" in project.fails("sweep s.toml --dry-run")
 
 
 def test_crossing_skips_combinations_that_mean_the_same(project):

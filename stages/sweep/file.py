@@ -59,6 +59,7 @@ class _Row(_Sections):
 class _File(_Sections, Repeats):
     title: Line = ""
     row: list[Values] = Field([])
+    only: list[Line] = Field([])
     published: Values = Field({})
 
 
@@ -73,11 +74,14 @@ class SweepFile:
     rows: dict[str, Pins]
     published: list[PublishedScore]
     quoted: list[Values]  # published reconstruction scores
+    only: list[str]  # the rows to run, if not all
 
     def stages(self, overrides: Pins) -> tuple[str, ...]:
         """Those of identification or of reconstruction, whichever the settings belong to."""
         named = {stage for pins in (self.shared, *self.rows.values(), overrides) for stage, _ in pins}
         redraws, identifies = (sorted(named.intersection(stages)) for stages in (REDRAWING, IDENTIFYING))
+        if redraws and identifies == ["preprocess"] and not self.published:  # pictures are redrawn from epochs
+            return ("preprocess", *REDRAWING)
         if (redraws or self.quoted) and (identifies or self.published):
             raise CaiaError(
                 f"{self.path}: '{[*redraws, 'published.methods'][0]}' belongs to reconstruction, and "
@@ -133,7 +137,7 @@ def read_sweep(path: Path) -> SweepFile:
         if name not in known:
             raise CaiaError(f"{where}Unknown method '{name}'.{suggest(name, known)} Known: {'; '.join(known)}.")
     shared, quoted = _layer(file, path.parent, f"{path}: "), [known[name] for name in published.methods]
-    return SweepFile(path, file.title or path.stem, file, shared, rows, scores, quoted)
+    return SweepFile(path, file.title or path.stem, file, shared, rows, scores, quoted, file.only)
 
 
 def read_assignments(typed: Iterable[str]) -> Pins:

@@ -46,7 +46,7 @@ class Task:
         try:
             made = workspace.ensure(self.step)
             if self.step.stage == "model":
-                workspace.ensure(scores_step(workspace, made))
+                workspace.ensure(scores_step(workspace, made, self.plan.device))
         except Exception as error:  # running out of memory must not end the other runs either
             if exhausted_memory(error):
                 return memory_advice(error, "sweep", ["--device"])
