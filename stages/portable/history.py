@@ -7,10 +7,11 @@ import mne
 import numpy as np
 
 from stages.datasets.channels import plain
-from stages.datasets.trials import Cut, Recording
+from stages.datasets.trials import Recording
 from stages.errors import CaiaError
 from stages.portable.card import History, Projector, Signal
 from stages.preprocess.mixing import info_of
+from stages.preprocess.recorded import history
 
 log = logging.getLogger("caia")
 
@@ -20,20 +21,7 @@ USED_BAND = 0.4  # of the model's rate
 
 
 def history_of(recording: Recording) -> History:
-    if (info := recording.info) is None:
-        return History()
-    projectors = [
-        Projector(name=each["desc"], channels=each["data"]["col_names"], vectors=each["data"]["data"].tolist())
-        for each in info["projs"]
-    ]
-    return History(
-        highpass=info["highpass"] or 0,
-        lowpass=info["lowpass"] if info["lowpass"] < recording.rate / 2 else None,
-        rereferenced=bool(info["custom_ref_applied"]),
-        baseline=isinstance(recording, Cut) and recording.baseline,
-        compensation=info.compensation_grade,
-        projectors=projectors,
-    )
+    return History.model_validate(history(recording))
 
 
 def _band(history: History, signal: Signal) -> tuple[float, float]:

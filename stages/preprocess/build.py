@@ -11,6 +11,7 @@ from stages.preprocess import quality
 from stages.preprocess.averaging import Averaged, average
 from stages.preprocess.mixing import bad_channels
 from stages.preprocess.reading import Reading, scratch_in
+from stages.preprocess.recorded import keep_recorded
 from stages.preprocess.settings import PreprocessSettings
 from stages.workspace.arrays import write_arrays
 from stages.workspace.artifact import Job
@@ -46,6 +47,7 @@ def build_epochs(
             averaged = average(cutters, channels, inputs, limits, bar.update, scratch)
         times = np.round(cutters[0].times, 9) + 0.0
         _write(job.out, averaged, channels, inputs, times)
+        keep_recorded(job.out, reading, averaged.splits["train"])
 
     bad = list(dict.fromkeys(name for recording in recordings for name in bad_channels([recording], settings)))
     checks = quality.summary(files, averaged, inputs, times) | {"bad_channels": bad}
