@@ -79,7 +79,7 @@ class FeatureSettings(Settings):
             option = f"--size {size}" if size else "--precision int8"
             raise CaiaError(
                 f"{option} works only with RN50 up to stage3, not with {layers[-1]} of {backbone.name}. "
-                "Leave it out of 'caia features' and caia.toml, or choose another layer."
+                "Leave it out of the options and caia.toml, or choose another layer."
             )
         return self.model_copy(update={"backbone": backbone.name, "layer": layers, "grid": grid, "size": size})
 

@@ -99,8 +99,9 @@ class Plan:
                 simulated = SIMULATED_MARK in fingerprints
                 return build_with("preprocess.build:build_epochs", job, sources.dataset, subject, settings, simulated)
 
-            label = _in_fold(subject, fold)
-            first, second = (Step("epochs", n, build, label, settings.in_key(), sources=fingerprints) for n in (1, 2))
+            about = build, _in_fold(subject, fold), settings.in_key()
+            origin = sources.origin_of_epochs(subject)
+            first, second = (Step("epochs", version, *about, {}, fingerprints, origin) for version in (1, 2))
             # Version 2 aligns trials and filters them apart. Epochs of version 1 serve where they cannot be made again.
             differs = settings.dataset in ALIGNED or (settings.filters and fold)
             can_build = subject in sources.present and not sources.pictures_are_gone
@@ -165,7 +166,7 @@ class Plan:
         if self.feature_settings.backbone != CLIP_RN50:
             raise CaiaError(
                 f"--blend pixels runs {CLIP_RN50}, but the chosen backbone is {self.feature_settings.backbone}. "
-                "Choose it again with 'caia features', or use --blend features."
+                "Run 'caia features', without --backbone, --weights and --layer, or use --blend features."
             )
         return inputs, {"weights": steps.weights_digest(BACKBONES[CLIP_RN50], self.feature_settings.weights)}
 
