@@ -29,7 +29,8 @@ class PictureSteps:
     @cached_property
     def pictures(self) -> Step:
         digests = self._sources.pictures(self._viewers)
-        step = Step("pictures", 1, lambda _: {"pictures": len(digests)}, sources=digests)
+        origin = self._sources.origin_of_pictures(self._viewers)
+        step = Step("pictures", 1, lambda _: {"pictures": len(digests)}, sources=digests, origin=origin)
         self._sources.seen.pictures = step.key
         return step
 

@@ -19,6 +19,7 @@ from stages.pipeline.plan import Plan
 from stages.reconstruct.prepare.settings import DEFAULT_SOURCE, PrepareSettings
 from stages.workspace.artifact import Job, Manifest, Step
 from stages.workspace.checksums import digest_of_value
+from stages.workspace.origins import Origin
 from stages.workspace.store import Workspace
 
 log = logging.getLogger("caia")
@@ -63,7 +64,8 @@ def _from_files(
             return described | build_with("reconstruct.prepare.build:build_prepared", job, *arguments)
 
         record = Prepared(chosen=chosen, settings=in_key, sources=sources, files=len(files))
-        return Step(STAGE, VERSION, build, subject, in_key, sources=sources), record
+        origin = Origin({name: chosen[name] for name in ("source", "images")}, files.values)
+        return Step(STAGE, VERSION, build, subject, in_key, sources=sources, origin=origin), record
 
     return {subject: step(subject, files) for subject, files in subjects.items()}
 
@@ -72,10 +74,6 @@ def _cannot_build(_: Job) -> dict[str, Any]:
     raise AbsentError(
         "It must be prepared again, but source files are gone. Run 'caia reconstruct prepare --source ...'."
     )
-
-
-def has_lost_its_source(step: Step) -> bool:
-    return step.build is _cannot_build
 
 
 def _kept(subject: str, made: Prepared | Manifest) -> Step:
@@ -145,7 +143,7 @@ def prepared_steps(workspace: Workspace, choices: Choices) -> list[Step]:
     try:
         found = read(settings.subject)
     except AbsentError:
-        if asked or choices.record.prepared or not (steps := _unrecorded(workspace, settings, chosen["source"])):
+        if (asked and source.exists()) or not (steps := _unrecorded(workspace, settings, chosen["source"])):
             raise
         return steps
     choices.prepared = (earlier if settings.subject else {}) | {subject: made for subject, (_, made) in found.items()}

@@ -26,6 +26,7 @@ MOST_PICTURES = 200_000  # 16 KB of memory each
 class _Folder(Sources):
     def __init__(self, workspace: Workspace, choices: Choices, folder: Path, model: Model) -> None:
         super().__init__(workspace, choices, SourceSettings.checked({"dataset": "custom", "source": folder}))
+        self.pictures_are_gone = False
         self._folder, self._digests_of = folder, workspace.digests.of
         self._digests = {network_file(stage): digest for stage, digest in model.card.pictures.networks.items()}
 
