@@ -3,8 +3,8 @@
 import base64
 import hashlib
 import io
+import json
 from collections.abc import Iterator
-from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from PIL import Image
 from stages.report.blocks import Block, Figure, Gallery, Page, Passage, Table
 from stages.report.latex import latex_table
 from stages.report.spreadsheet import as_csv, columns_of
-from stages.workspace.files import read_json, write_atomically, write_json
+from stages.workspace.outputs import Outputs
 
 LISTING = "index.json"
 LARGEST_PNG = 400_000  # bytes, above which a figure holds photographs, and the page takes it as JPEG
@@ -86,19 +86,22 @@ def _html(page: Page, saved: dict[str, bytes]) -> str:
     )
 
 
-def write_page(page: Page, out: Path) -> tuple[Path, list[Path]]:
-    """The HTML file, and the files beside it. `out` is a folder, or a name that ends in .html."""
+def _places(out: Path) -> tuple[Path, str]:
+    """The HTML file, and the name of the folder beside it. `out` is a folder, or a name that ends in .html."""
     path = out if out.suffix.lower() in (".html", ".htm") else out / "report.html"
-    folder = path.with_name(f"{path.stem}-files")
+    return path, f"{path.stem}-files"
+
+
+def require_room_for_page(out: Path, outputs: Outputs) -> None:
+    path, folder = _places(out)
+    outputs.require_room(path.parent, [path.name, f"{folder}/{LISTING}", *outputs.written_in(path.parent, folder)])
+
+
+def write_page(page: Page, out: Path, outputs: Outputs | None = None) -> tuple[Path, list[Path]]:
+    """The HTML file, and the files beside it. An earlier page's figures go, lest they pass for this one's."""
+    (path, folder), outputs = _places(out), outputs or Outputs()
     saved = dict(file for block in page.blocks for file in _files_of(block))
-    html = _html(page, saved).encode()
-    folder.mkdir(parents=True, exist_ok=True)
-    with suppress(FileNotFoundError, ValueError, TypeError):  # an earlier page's figure must not pass for this one's
-        earlier = set(read_json(folder / LISTING)) - saved.keys()
-        for file in (file for file in list(folder.iterdir()) if file.name in earlier):
-            file.unlink()
-    write_json(folder / LISTING, sorted(saved))
-    for name, content in saved.items():
-        write_atomically(folder / name, content)
-    write_atomically(path, html)
-    return path, [folder / name for name in saved]
+    beside = saved | {LISTING: json.dumps(sorted(saved), indent=1).encode()}
+    files = {f"{folder}/{name}": content for name, content in beside.items()} | {path.name: _html(page, saved).encode()}
+    outputs.write(path.parent, files, outdated=outputs.written_in(path.parent, folder))
+    return path, [path.parent / folder / name for name in saved]
