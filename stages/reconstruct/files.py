@@ -3,7 +3,7 @@
 import io
 import logging
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from stages.errors import CaiaError, a_few
 from stages.reconstruct.prepare.artifact import as_prepared, open_pictures
 from stages.workspace.arrays import read_array
 from stages.workspace.artifact import Artifact
-from stages.workspace.files import write_atomically
+from stages.workspace.outputs import Outputs
 from stages.workspace.store import Workspace
 
 log = logging.getLogger("caia")
@@ -51,12 +51,22 @@ def read_new_responses(prepared: Artifact, path: Path, key: str | None) -> np.nd
     return as_prepared(prepared, rows)
 
 
+def require_room_for_pictures(out: Path, sets: Iterable[str], outputs: Outputs) -> None:
+    """Check the sets' folders before it is known how many pictures each will get."""
+    ours = exports_in(out)
+    for name in sets:
+        if name not in ours and any((out / name).glob("[!.]*")) and not outputs.overwrite:
+            raise CaiaError(
+                f"{out / name} holds files that caia did not write. Choose another --out, or add --overwrite."
+            )
+        numbered = (f"{name}/{path.name}" for path in (out / name).glob(f"{'[0-9]' * 5}.png"))
+        outputs.require_room(out, [f"{name}/00001.png", *numbered])
+
+
 def _require_room(out: Path, sets: Mapping[str, Any], origin: str) -> None:
-    """Only caia's own pictures are replaced, and none is left beside those of another fit or other responses."""
+    """No picture is left beside those of another fit or other responses."""
     ours = exports_in(out)
     for name, pictures in sets.items():
-        if name not in ours and any((out / name).glob("[!.]*")):
-            raise CaiaError(f"{out / name} holds files that caia did not write. Choose another --out.")
         if (surplus := out / name / f"{len(pictures) + 1:05d}.png").exists():
             raise CaiaError(
                 f"{surplus} is from a longer set, and would pass for part of this one. Choose another --out."
@@ -69,20 +79,25 @@ def _require_room(out: Path, sets: Mapping[str, Any], origin: str) -> None:
         )
 
 
-def write_pictures(out: Path, sets: Mapping[str, Any], origin: str) -> dict[str, str]:
+def write_pictures(out: Path, sets: Mapping[str, Any], origin: str, outputs: Outputs) -> dict[str, str]:
     """A folder for each set, with files named by row: 00001.png and on. Sets of one `origin` belong together."""
+    require_room_for_pictures(out, sets, outputs)
     _require_room(out, sets, origin)
     mark_exports(out, dict.fromkeys(sets, origin))
     for name, pictures in sets.items():
-        (out / name).mkdir(parents=True, exist_ok=True)
+        files = {}
         for number, picture in enumerate(pictures, 1):
             Image.fromarray(picture).save(content := io.BytesIO(), "PNG", compress_level=1)
-            write_atomically(out / name / f"{number:05d}.png", content.getvalue())
+            files[f"{name}/{number:05d}.png"] = content.getvalue()
+        outputs.write(out, files)
     return {name: str(out / name) for name in sets}
 
 
-def export_redrawn(workspace: Workspace, redrawn: Artifact, out: Path) -> dict[str, str]:
+def export_redrawn(workspace: Workspace, redrawn: Artifact, out: Path, outputs: Outputs) -> dict[str, str]:
     seen = open_pictures(workspace.get(redrawn.manifest.inputs["prepared"]), "test", "large")[:]
     return write_pictures(
-        out, {"seen": seen} | {name: read_array(redrawn.path, name) for name in redrawn.info["variants"]}, redrawn.key
+        out,
+        {"seen": seen} | {name: read_array(redrawn.path, name) for name in redrawn.info["variants"]},
+        redrawn.key,
+        outputs,
     )
