@@ -26,12 +26,12 @@ def _method(model: Artifact, inputs: Mapping[str, Artifact]) -> str:
     return digest_of_value([{name: each[name] for name in each if name not in incidental} for each in settings])[:8]
 
 
-def build_scores(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, Any]:
+def build_scores(job: Job, model_inputs: Mapping[str, Artifact], device: str) -> dict[str, Any]:
     model, recordings = job.inputs["model"], model_inputs["test"].info
     test = read_epochs(model_inputs["test"], "test", model.info["channels"])
     if len(test.images) < 2:
         raise CaiaError(f"{recordings['subject']} has only one test picture. Ranking needs at least two.")
-    scorer = Scorer(model, model_inputs)
+    scorer = Scorer(model, model_inputs, device)
     scores, parts = scorer.with_parts(test.signals, test.images)
     write_arrays(job.out, **{f"scores_{name}": part for name, part in parts.items()})
     write_arrays(job.out, scores=scores, rank=Ranks.of(scores).rank(), image=test.images)
@@ -62,9 +62,12 @@ def build_scores(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, An
 
 
 def build_repetitions(
-    job: Job, model: Artifact, model_inputs: Mapping[str, Artifact], counts: Sequence[int]
+    job: Job, model: Artifact, model_inputs: Mapping[str, Artifact], counts: Sequence[int], device: str
 ) -> dict[str, Any]:
-    test, scorer = read_epochs(job.inputs["trials"], "test", model.info["channels"]), Scorer(model, model_inputs)
+    test, scorer = (
+        read_epochs(job.inputs["trials"], "test", model.info["channels"]),
+        Scorer(model, model_inputs, device),
+    )
     images, starts, shown = np.unique(test.images, return_index=True, return_counts=True)
     trials, points = np.split(test.signals, starts[1:]), []
     for count in counts:

@@ -30,12 +30,14 @@ def is_costly(model: Artifact) -> bool:
 
 
 class Scorer:
-    def __init__(self, model: Artifact, model_inputs: Mapping[str, Artifact]) -> None:
+    def __init__(self, model: Artifact, model_inputs: Mapping[str, Artifact], device: str = "auto") -> None:
         self.pictures, self.model = picture_rows(model_inputs), load_model(model)
         self.paired = model.manifest.settings["protocol"] == "paired"
         # Cached models take a moment anywhere, and the processor gives the same digits everywhere.
-        accelerated = model.manifest.settings["blend"] == "pixels" and model.info["device"] != "cpu"
-        self._device = pick_device("auto" if accelerated else "cpu")
+        accelerated = model.manifest.settings["blend"] == "pixels" and (
+            device != "auto" or model.info["device"] != "cpu"
+        )
+        self._device = pick_device(device if accelerated else "cpu")
         self._galleries: dict[Member, tuple[np.ndarray, Any]] = {}
 
     def _gallery(self, decoder: Member, rows: np.ndarray) -> Any:

@@ -15,26 +15,26 @@ def inputs_of(workspace: Workspace, model: Artifact) -> dict[str, Artifact]:
     return {name: workspace.get(key) for name, key in model.manifest.inputs.items()}
 
 
-def model_step(workspace: Workspace, model: Artifact, stage: str, version: int, function: str) -> Step:
-    """`function` gets the job and the model's own inputs."""
+def model_step(workspace: Workspace, model: Artifact, stage: str, version: int, function: str, *more: Any) -> Step:
+    """`function` gets the job, the model's own inputs, and any `more`."""
 
     def build(job: Job) -> dict[str, Any]:
-        return build_with(function, job, inputs_of(workspace, model))
+        return build_with(function, job, inputs_of(workspace, model), *more)
 
     # The weights count too: a model rebuilt on other hardware has the same key but not the same bits.
     return Step(stage, version, build, model.manifest.label, inputs={"model": model}, sources=model.manifest.files)
 
 
-def scores_step(workspace: Workspace, model: Artifact) -> Step:
-    return model_step(workspace, model, "scores", 1, "evaluate.build:build_scores")
+def scores_step(workspace: Workspace, model: Artifact, device: str = "auto") -> Step:
+    return model_step(workspace, model, "scores", 1, "evaluate.build:build_scores", device)
 
 
 def bands_step(workspace: Workspace, model: Artifact) -> Step:
     return model_step(workspace, model, "bands", 2, "bands.build:build_bands")
 
 
-def after_training(workspace: Workspace, model: Artifact) -> list[Step]:
-    steps = [scores_step(workspace, model)]
+def after_training(workspace: Workspace, model: Artifact, device: str = "auto") -> list[Step]:
+    steps = [scores_step(workspace, model, device)]
     if model.info["architecture"]["bands"]:
         steps.append(bands_step(workspace, model))
     return steps
@@ -49,15 +49,20 @@ def reread_step(workspace: Workspace, choices: Choices, epochs: Artifact, stage:
     return Step(stage, 1, build, epochs.manifest.label, inputs={"epochs": epochs})
 
 
-def repetitions_step(workspace: Workspace, choices: Choices, model: Artifact, counts: Sequence[int] | None) -> Step:
+def repetitions_step(
+    workspace: Workspace, choices: Choices, model: Artifact, counts: Sequence[int] | None, device: str = "auto"
+) -> Step:
     from stages.evaluate.repetitions import counts_for
 
     epochs = workspace.get(model.manifest.inputs["test"])
     settings = {"counts": counts_for(epochs, counts)}
-    inputs = {"trials": reread_step(workspace, choices, epochs, "trials"), "scores": scores_step(workspace, model)}
+    inputs = {
+        "trials": reread_step(workspace, choices, epochs, "trials"),
+        "scores": scores_step(workspace, model, device),
+    }
 
     def build(job: Job) -> dict[str, Any]:
-        arguments = model, inputs_of(workspace, model), settings["counts"]
+        arguments = model, inputs_of(workspace, model), settings["counts"], device
         return build_with("evaluate.build:build_repetitions", job, *arguments)
 
     return Step("repetitions", 1, build, model.manifest.label, settings, inputs)
