@@ -60,7 +60,7 @@ class Redrawing:
             if subject not in self.prepared:
                 raise CaiaError(
                     f"The prepared subjects are {', '.join(self.prepared)}, not {subject}. "
-                    "Choose it with 'caia reconstruct prepare'."
+                    f"Add it with 'caia reconstruct prepare --subject {' '.join([*self.prepared, subject])}'."
                 )
         return list(only or self.prepared)
 
