@@ -116,7 +116,7 @@ def test_a_broken_picture_is_named(trained):
         ("train --subject 3 --learning-rate 1e30", "not finite"),
         ("train --subject 3 --epochs 3 --learning-rate 1000", "lower learning rate"),
         ("eval --csv data", ": data. "),
-        ("eval --subject 1", "Run 'caia train --subject sub-01'"),
+        ("eval --subject 1", "Run 'caia train --subject sub-01 --epochs 2'"),
         ("eval --topk 0", "whole numbers from 1 up"),
         ("eval --run ffffff", "no model with key"),
         ("eval --scores none.npy", "none.npy"),

@@ -25,7 +25,8 @@ ONLY_PARSED = {
     "a shell": "-completion",
 }
 SETTINGS = "[features]\nbackbone = 'timm:test_vit'\nweights = 'tiny.safetensors'\n[train]\nepochs = 1\nensemble = 1"
-PRESETS = "--row ridge default best --subject 1 2 3 --seed 0"
+PRESETS = "--row ridge default best --subject 1 2 3 --seed 0 --set train.epochs=1 train.ensemble=1"
+PRESETS += " features.backbone=timm:test_vit features.weights=tiny.safetensors"
 
 
 def commands_on(page):

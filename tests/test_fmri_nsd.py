@@ -130,7 +130,7 @@ def test_keys_follow_content_and_outlive_the_source(raw):
     made = raw.made(PREPARE)
     raw.data.rename(raw.root / "moved")
     assert [step.key for step in steps_of(raw)] == [made.name]
-    assert "There is no" in raw.fails(PREPARE)
+    assert raw.builds(PREPARE) == [] and "There is no" in raw.fails(PREPARE, "--source absent")
     assert raw.builds(PREPARE, "--source moved") == []
     np.save(path := first(raw.root / "moved", "COCO*"), np.load(path)[::-1])
     assert raw.builds(PREPARE, "--source moved") == ["prepared"]

@@ -140,7 +140,7 @@ def test_the_report_and_the_audit_cover_every_fold(folded):
 
 def test_a_sweep_pools_folds_and_compares_only_equal_ones(folded):
     row = "[[row]]\nname = '{}'\ntrain.preset = 'ridge'\ntrain.folds = {}\n"
-    (folded.root / "s.toml").write_text("subjects = [1]\n" + "".join(map(row.format, "abc", (3, 3, 2))))
+    (folded.root / "s.toml").write_text("subjects = [1]\n" + SETTINGS + "".join(map(row.format, "abc", (3, 3, 2))))
     swept, alone = folded.json("sweep s.toml --out ."), folded.json("eval")["results"][0]
     assert [len(each["runs"]) for each in swept["results"]] == [3, 3, 2]
     assert swept["rows"][0]["mean"]["top1"] == alone["top1"]

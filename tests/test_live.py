@@ -91,7 +91,7 @@ def listen(project, name, *options):
 def test_live_on_a_replayed_recording_ranks_as_decode_does(exported):
     exported.ok("preprocess custom --highpass 1 --lowpass 40 --reference average --trigger-delay 0.016")
     exported.ok("train --epochs 1")
-    exported.ok("export-model")
+    exported.ok("export-model --overwrite")
     raw, name = mne.io.read_raw(exported.root / TEST, preload=True, verbose="error"), uuid.uuid4().hex
     raw.info["bads"] = ["Pz"]
     mne.concatenate_raws([raw, raw.copy()]).save(exported.root / "two_raw.fif", verbose="error")

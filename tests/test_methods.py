@@ -231,10 +231,3 @@ def test_only_runs_of_one_method_are_averaged(trained):
     base, reseeded, ablated = (trained.made(TRAIN, options).name for options in ("", "--seed 1", "--no-bands"))
     assert trained.json("eval --run", base, reseeded)["mean"]["n_subjects"] == 1
     assert trained.json("eval --run", base, ablated)["mean"] is None
-
-
-def test_a_sweep_says_what_it_inherits(trained):
-    (trained.root / "caia.toml").write_text("[train]\nlearning_rate = 0.01")
-    (trained.root / "one.toml").write_text('subjects = [3]\n[[row]]\nname = "Ridge"\ntrain.preset = "ridge"')
-    trained.ok("preprocess things-eeg --test-repetitions 1")
-    assert "commands: preprocess.test_repetitions=1 train.learning_rate=0.01." in trained.ok("sweep one.toml").stdout

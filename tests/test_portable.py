@@ -68,7 +68,7 @@ def decoder(exported_once, tmp_path_factory):
 def test_decode_scores_as_eval_does(exported, preprocess, train):
     exported.ok("preprocess custom", preprocess)
     exported.ok("train --epochs 1", train)
-    exported.ok("export-model")
+    exported.ok("export-model --overwrite")
     expected = evaluated(exported)
     np.testing.assert_allclose(decoded(exported), expected, atol=1e-3 * expected.std())
 
@@ -80,7 +80,7 @@ def test_decode_rejects_the_trials_that_preprocess_does(exported):
     raw.save(exported.root / TEST, overwrite=True, verbose="error")
     exported.ok("preprocess custom --reject 2000")
     exported.ok("train --epochs 1")
-    exported.ok("export-model")
+    exported.ok("export-model --overwrite")
     found = exported.json("decode caia-model", TEST, GALLERY, BY_PICTURE)
     skipped = [event for event in found["events"] if "problem" in event]
     assert [(event["onset"], event["problem"]) for event in skipped] == [
@@ -95,7 +95,7 @@ def test_a_model_of_filtered_epochs_decodes_them_as_eval_does(exported):
     exported.ok(SIMULATE, "--layout epochs")
     exported.ok("preprocess custom --lowpass 40")
     exported.ok("train --epochs 1")
-    exported.ok("export-model")
+    exported.ok("export-model --overwrite")
     path = first(exported.root, "*test*epo.fif")
     mne.read_epochs(path, verbose="error").metadata.to_csv(exported.root / "trials.csv", index=False)
     scores = decoded(exported, path, "--table trials.csv --repetitions all --last --top 6")
@@ -117,7 +117,7 @@ def test_the_whitener_is_pooled_over_days_unless_one_is_named(exported, simulate
     exported.ok("train --epochs 1")
     one, two = array(epochs, "whitener")
     for option, expected in (("", (one + two) / 2), ("--day 2", two)):
-        (model,) = exported.json("export-model", option)["models"]
+        (model,) = exported.json("export-model --overwrite", option)["models"]
         np.testing.assert_allclose(load_file(exported.root / "caia-model/weights.safetensors")["whitener"], expected)
     # A second at 1,000 Hz is resampled, and the window ends at 248 ms.
     needs = {"rate": 1000, "samples_before_marker": 200, "samples_after_marker": 1000, "samples_past_window": 752}
@@ -215,7 +215,7 @@ def test_the_training_files_projector_travels_with_the_model(exported):
         projected = raw_of(exported, name).set_eeg_reference(projection=True, verbose="error")
         projected.save(exported.root / name, overwrite=True, verbose="error")
     exported.ok("run")
-    exported.ok("export-model")
+    exported.ok("export-model --overwrite")
     plain.save(exported.root / "plain_raw.fif", verbose="error")
     projected.apply_proj(verbose="error").save(exported.root / "applied_raw.fif", verbose="error")
     for recording in (TEST, "plain_raw.fif", "applied_raw.fif"):
@@ -225,7 +225,7 @@ def test_the_training_files_projector_travels_with_the_model(exported):
 def test_a_small_headset_serves_a_model_of_its_channels_but_not_with_a_baseline_that_it_lacks(exported):
     exported.ok("preprocess custom --channels O1 Oz O2 --whiten selected --bad-channels Fp1 --no-baseline")
     exported.ok("train --epochs 1")
-    exported.ok("export-model")
+    exported.ok("export-model --overwrite")
     small = raw_of(exported).pick(["O1", "Oz", "O2"])
     small.save(exported.root / "small_raw.fif", verbose="error")
     np.testing.assert_allclose(decoded(exported, "small_raw.fif"), evaluated(exported), atol=1e-4)
