@@ -100,6 +100,8 @@ def _completed(words: Sequence[str], workspace: Path | None, left_out: str = "")
     first_option = next((at for at, word in enumerate(rest) if word.startswith("--")), len(rest))
     arguments, given = rest[:first_option], rest[first_option:]
     dataset, kept = _chosen(STAGE_OF[name], arguments) if name in STAGE_OF else ([], {})
+    if name == "reconstruct eval" and running.context.command.name in ("eval", "report"):
+        kept = {option: _typed(option) for option in ("protocol", "weights")}  # they hold for one command
     if (device := _typed("device")) and str(device).lower() != "auto":
         kept["device"] = device
     usual = Path(os.environ.get(WORKSPACE_VARIABLE) or DEFAULT_WORKSPACE)

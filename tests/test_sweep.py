@@ -121,6 +121,15 @@ def test_a_file_without_a_source_never_follows_the_study_that_was_used_last(proj
     assert "Choose one with --source" in project.fails("sweep s.toml --dry-run")
 
 
+def test_a_sweep_that_redraws_from_epochs_repeats_with_its_preprocessing(project):
+    write(
+        project, 'subjects = 1\nprepare.dataset = "epochs"\npreprocess.tmax = 0.1\nencode.components = 2\nfit.bands = 0'
+    )
+    before, elsewhere = project.json("sweep s.toml"), Project(project.root / "elsewhere")
+    assert before["settings"]["s"]["preprocess"]["tmax"] == 0.1
+    assert write(elsewhere, exported(project, "toml", "s-repeat")).json("sweep s.toml")["results"] == before["results"]
+
+
 def test_crossing_skips_combinations_that_mean_the_same(project):
     write(
         project,

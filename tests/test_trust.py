@@ -56,7 +56,7 @@ def stage(project, name):
 
 
 def hashes(project):
-    return {folder.parent.name: manifest(folder)["files"] for folder in project.folders()}
+    return {folder.parent.name: manifest(folder)["files"] for folder in sorted(project.folders())}
 
 
 def flip_a_bit(path):
@@ -89,7 +89,7 @@ def test_clean_takes_nothing_from_under_a_running_command(old):
     (old.workspace / "artifacts/model/0123456789abcdef.partial").mkdir()
     before = old.folders()
     with Workspace(old.workspace).lock("0123456789abcdef"):
-        assert "Another command is building model" in old.run("clean --all --yes").stderr
+        assert "Another command is building model" in old.run("clean --all --orphans --yes").stderr
     assert old.folders() == before
 
 

@@ -173,6 +173,14 @@ def test_a_model_is_exported_once_its_recordings_are_deleted(exported, gone):
     assert best[0] == best[1] != []
 
 
+def test_published_epochs_are_exported_alike_without_their_files(trained):
+    (before,) = trained.json("export-model")["models"]
+    shutil.rmtree(trained.workspace / "artifacts/portable")
+    shutil.rmtree(trained.data)
+    (after,) = trained.json("export-model")["models"]
+    assert after["signal"] == before["signal"] | {"typical_size": pytest.approx(before["signal"]["typical_size"], 0.1)}
+
+
 def test_headers_that_outlive_their_samples_do_not_stop_an_export(empty):
     project = lab_with_model(empty.root, "brainvision")
     shutil.rmtree(project.workspace / "artifacts/portable")

@@ -84,7 +84,10 @@ def removable(status: Status, everything: bool, models: bool, orphans: bool) -> 
     resumable = {step.key for step in status.missing}
 
     # A model that the user gives up can be trained again from the inputs that stay.
-    candidates = [entry for entry in status.entries if not (models and entry.stage in MODELS)]
+    given_up = with_dependents(
+        {entry.key for entry in status.entries if models and entry.stage in MODELS}, status.entries
+    )
+    candidates = [entry for entry in status.entries if entry.key not in given_up]
     irreplaceable = set() if orphans else with_dependents(status.orphans, candidates)
 
     def goes(entry: Entry) -> bool:
