@@ -13,17 +13,17 @@ def tally(reasons: Iterable[str]) -> dict[str, Any]:
     return {"found": counts.total(), "kept": counts.pop("", 0), "dropped": dict(counts)}
 
 
+def added(tallies: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
+    counts = (Counter({"": each["kept"], **each["dropped"]}) for each in tallies)
+    return tally(sum(counts, Counter[str]()).elements())
+
+
 def totals(recordings: Iterable[Recording]) -> dict[str, Any] | None:
     """Add up the recordings that were matched with a table, and list the clocks that had to be fitted."""
     if not (parts := list({each.path: each.alignment for each in recordings if each.alignment}.values())):
         return None
-
-    def total(kind: str) -> dict[str, Any]:
-        counts = (Counter({"": part[kind]["kept"], **part[kind]["dropped"]}) for part in parts)
-        return tally(sum(counts, Counter[str]()).elements())
-
     clocks = [part["clock"] for part in parts if "clock" in part]
-    return {"rows": total("rows"), "events": total("events"), "clocks": clocks}
+    return {kind: added(part[kind] for part in parts) for kind in ("rows", "events")} | {"clocks": clocks}
 
 
 def listed(reasons: Mapping[str, int]) -> str:

@@ -27,7 +27,7 @@ from stages.workspace.store import Workspace
 log = logging.getLogger("caia")
 
 PICTURE_NAMES = "picture names"
-SHOWN_VERSION = 1  # raise it when a reader would now find other pictures in the same files
+SHOWN_VERSION = 2  # raise it when a reader would now find other pictures in the same files
 BACKBONE_VERSION = 1  # raise it when a backbone would now be described otherwise
 # These choose among the pictures that the trials name, and so do not change what they name.
 LABELLING = {"concepts", "skip_missing_images", "concept_by", "test_concepts", "split_seed", "fit"}
@@ -136,8 +136,14 @@ class Sources:
             self.require(subject)
             return self.dataset.shown(subject)
 
-        question = [SHOWN_VERSION, subject, self._keyed, self._recordings(subject)]
-        return list(map(Shown._make, self._workspace.notes.recall(question, read)))
+        def recall(version: int) -> list[Shown]:
+            question = [version, subject, self._keyed, self._recordings(subject)]
+            return list(map(Shown._make, self._workspace.notes.recall(question, read)))
+
+        try:
+            return recall(SHOWN_VERSION)
+        except AbsentError:  # what the first release found in them
+            return recall(1)
 
     def holds_waveforms(self, subject: str) -> bool:
         """Tell whether a subject's files hold EEG or MEG. Only an array can hold anything else."""

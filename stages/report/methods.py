@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from operator import itemgetter
+from typing import Any
 
 from stages.datasets.channels import plain
+from stages.datasets.ledger import added, listed
 from stages.datasets.settings import RELEASES
 from stages.dsp.epoching import BASELINE_SECONDS
 from stages.errors import CaiaError, a_few
@@ -53,8 +56,7 @@ REGIONS = {
 
 
 def _span(values: Iterable[float]) -> str:
-    listed = list(values)
-    low, high = min(listed), max(listed)
+    low, high = itemgetter(0, -1)(sorted(values))
     return f"{low:,g}" if low == high else f"{low:,g} to {high:,g}"
 
 
@@ -76,6 +78,29 @@ def _made_from(run: Run) -> list[Artifact]:
     with suppress(CaiaError):
         saliency.append(run.artifact("saliency"))
     return [run.inputs["test"], *saliency, *filter(None, [run.inputs.get("features")]), run.model]
+
+
+def _summed(tallies: Iterable[Mapping[str, Any]], noun: str, kept: str) -> str:
+    """Say how many of these were found and kept in all, and why the rest were not."""
+    total = added(tallies)
+    reasons = f" (left out, {listed(total['dropped'])})" * bool(total["dropped"])
+    return f"Of {_counted(total['found'], noun)}, {total['kept']:,} {kept}{reasons}."
+
+
+def _accounting(runs: Sequence[Run]) -> Iterator[str]:
+    qualities = list({run.result["subject"]: run.inputs["test"].info["quality"] for run in runs}.values())
+    if aligned := [quality["alignment"] for quality in qualities if quality.get("alignment")]:
+        if clocks := [clock for each in aligned for clock in each["clocks"]]:
+            yield (
+                f"In {_counted(len(clocks), 'recording')}, the log's clock was fitted to the triggers (offset and "
+                f"linear drift, at most {max(abs(clock['drift_ppm']) for clock in clocks)} ppm), and every trial was "
+                "checked against that fit."
+            )
+        yield _summed((each["rows"] for each in aligned), "logged row", "gave trials")
+        if any(each["events"]["found"] for each in aligned):
+            yield _summed((each["events"] for each in aligned), "stimulus event", "marked a trial")
+    trials = (split for quality in qualities for split in quality["trials"].values())
+    yield _summed(trials, "trial", "entered the averages" + " of one fold" * bool(runs[0].result["folds"]))
 
 
 def _baseline(epochs: Artifact) -> str | None:
@@ -137,6 +162,7 @@ def _data(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
     if settings["concepts"]:
         yield f"Training was limited to the first {settings['concepts']:,} concepts."
     yield from _cleaning(runs)
+    yield from _accounting(runs)
     channels = _span(len(run.model.info["channels"]) for run in runs)
     span = f"ran from {window(info['window'], info['sfreq'])}" if info["samples"] > 1 else "held one value"
     yield f"Epochs {span} on {channels} channels. {_whitening(runs[0].inputs['test'])}"
