@@ -13,6 +13,7 @@ from stages.datasets.catalogue import Catalogue, ThingsCatalogue
 from stages.datasets.folders import is_placeholder, require_downloaded
 from stages.datasets.formats import parts_of
 from stages.datasets.labels import NamedPictures
+from stages.datasets.naming import require_one_person
 from stages.datasets.settings import SourceSettings
 from stages.datasets.trials import SPLITS, AbsentError, Recording, Shown, Trials
 from stages.errors import CaiaError
@@ -88,6 +89,7 @@ class NamedSource(ABC):
         return ThingsCatalogue(roots, self.settings.download_command(only="pictures"))
 
     def _on_chosen_days(self, subject: str, day_of: Mapping[Path, int]) -> dict[Path, int]:
+        require_one_person(subject, day_of, self.root)
         if absent := set(self.settings.day) - set(day_of.values()):
             raise CaiaError(f"{self.root} has no day {min(absent)} of {subject}. Choose another --day.")
         return {path: day for path, day in day_of.items() if day in (self.settings.day or [day])}

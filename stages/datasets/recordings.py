@@ -122,7 +122,7 @@ def _from_raw(
         return sorted(found + line_markers(_trigger_lines(path, raw), raw.info["sfreq"]))
 
     return Continuous(
-        **describe(path, raw.info, settings.sensors),
+        **describe(path, raw.info, settings.sensors, raw._orig_units),
         day=day,
         markers=markers,
         signal=_Samples(path, raw),

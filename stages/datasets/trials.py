@@ -53,6 +53,7 @@ class Recording:
     release: str
     rate: float
     channels: Mapping[str, int]  # the row of each brain channel; event and eye channels are left out
+    left_out: Mapping[str, str] = field(default_factory=dict)  # why other rows of that type are no channels
     day: int = 1  # a day's recordings share a whitener
     info: Any = None  # MNE's description of every row, if the file has one
     has_units: bool = True  # volts or teslas, as in MNE

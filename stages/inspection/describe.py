@@ -1,4 +1,4 @@
-"""Goes as far as preprocessing would without reading samples, and notes each obstacle instead of stopping."""
+"""Goes as far as preprocessing would with a few trials of each run, and notes each obstacle instead of stopping."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +16,8 @@ from stages.inspection.recognise import open_things_file, recognise, things_file
 from stages.inspection.settings import OPENED_SUBJECTS, InspectionSettings
 from stages.inspection.sidecars import describe_tables
 from stages.preprocess.quality import cautions
-from stages.preprocess.screening import left_out, require_trials, screened
+from stages.preprocess.reading import Reading
+from stages.preprocess.screening import left_out, require_trials
 from stages.preprocess.selection import pick_channels, shared_channels
 from stages.preprocess.settings import PreprocessSettings
 from stages.workspace.digests import digest_of_file
@@ -49,14 +50,16 @@ def _signal(recordings: Sequence[Recording]) -> dict[str, Any]:
     }
 
 
-def _trials(shown: Sequence[Trials], settings: PreprocessSettings) -> dict[str, Any]:
-    settings, span, files = screened(shown, settings)
+def _trials(reading: Reading) -> dict[str, Any]:
+    shown, settings, span, files = reading.shown, reading.settings, reading.span, reading.screened
     require_trials(files)
     images = {split: [image for each in files if each.split == split for image in each.images] for split in SPLITS}
     return {
         "trials": {split: len(images[split]) for split in SPLITS},
         "images": {split: len(set(images[split])) for split in SPLITS},
         "dropped": {split: left_out(files, split) for split in SPLITS},
+        "channels": shared_channels(reading.recordings),
+        **reading.vetting.summary,
         "cautions": cautions(shown, files, span, settings),
     }
 
@@ -79,7 +82,7 @@ def _subject(source: Source, subject: str, settings: PreprocessSettings, opens: 
         with _noted(missing):
             pick_channels(settings.channels, recordings)
         if shown:
-            found |= _trials(shown, settings)
+            found |= _trials(Reading(source, subject, settings.for_subject(subject)))
     return found
 
 

@@ -9,7 +9,6 @@ from stages.datasets.ledger import totals
 from stages.datasets.trials import SPLITS, Cut, Trials
 from stages.preprocess.averaging import Averaged
 from stages.preprocess.cleaning import filter_reach
-from stages.preprocess.odd_channels import odd_channels
 from stages.preprocess.schedule import BLOCKED, in_blocks
 from stages.preprocess.screening import left_out
 from stages.preprocess.settings import PreprocessSettings
@@ -51,7 +50,7 @@ def _reliability(averaged: Averaged, times: np.ndarray) -> dict[str, Any] | None
     return {"split": "train", "pictures": pictures, **peak, "times": times.tolist(), "r": r.tolist()}
 
 
-def summary(files: Sequence[Trials], averaged: Averaged, inputs: Sequence[str], times: np.ndarray) -> dict[str, Any]:
+def summary(files: Sequence[Trials], averaged: Averaged, times: np.ndarray) -> dict[str, Any]:
     trials = {}
     for split in SPLITS:
         kept, dropped = int(averaged.splits[split].repetitions.sum()), left_out(files, split)
@@ -62,7 +61,6 @@ def summary(files: Sequence[Trials], averaged: Averaged, inputs: Sequence[str], 
     return {
         "trials": trials,
         "alignment": alignment,
-        **odd_channels(files, inputs),
         "reliability": _reliability(averaged, times),
     }
 
