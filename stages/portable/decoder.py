@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from stages.datasets.channels import plain
+from stages.datasets.channels import matched
 from stages.datasets.events import Data, events_in, recording_of
 from stages.datasets.settings import SourceSettings
 from stages.datasets.trials import Continuous, Recording
@@ -25,6 +25,7 @@ from stages.portable.settings import DecodeSettings
 from stages.preprocess.artifact import channel_rows
 from stages.preprocess.mixing import info_of
 from stages.preprocess.timing import EPOCH
+from stages.preprocess.vetting import odd_in
 from stages.workspace import DEFAULT_WORKSPACE, WORKSPACE_VARIABLE
 from stages.workspace.store import Workspace
 
@@ -64,17 +65,18 @@ class Decoder:
             raise CaiaError("caia did not whiten this model's trials, so there is no whitener to recalibrate.")
         recording = recording_of(data, settings)
         # The whitener would amplify what it never saw of these channels, so they stay interpolated.
-        known = {plain(name) for name in signal.sensors}
-        signal = signal.with_bad([name for name in info_of(recording)["bads"] if plain(name) in known])
-        noise = 0.0, min(signal.span[1], EPOCH[1] - 1 / signal.rate)
-        unwhitened = signal.model_copy(update={"window": noise, "typical_size": None})
-        chain = Chain(recording, unwhitened, np.eye(len(signal.inputs)))
+        own = matched(signal.sensors, recording.channels)
+        signal = signal.with_bad([name for name in own if own[name] in info_of(recording)["bads"]])
         covariance, count = np.zeros((len(signal.inputs),) * 2), 0
         if isinstance(recording, Continuous) and not (settings.table or recording.markers()):  # a run at rest
             places = list(range(0, recording.samples, round(recording.rate)))
         else:
             recording, markers = events_in(recording, settings)
             places = [marker.place for marker in markers]
+        signal = signal.with_bad(odd_in(recording, places, list(own), signal.span, signal.settings))
+        noise = 0.0, min(signal.span[1], EPOCH[1] - 1 / signal.rate)
+        unwhitened = signal.model_copy(update={"window": noise, "typical_size": None})
+        chain = Chain(recording, unwhitened, np.eye(len(signal.inputs)))
         for trial in trials_at(recording, chain, places):
             if isinstance(trial, np.ndarray):
                 covariance, count = covariance + shrunk_covariances(trial[None])[0], count + 1

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stages.datasets.channels import plain
+from stages.datasets.channels import matched
 from stages.workspace.arrays import GROUP, read_array
 from stages.workspace.artifact import Artifact
 
@@ -26,8 +26,8 @@ def epochs_among(inputs: Mapping[str, Artifact]) -> list[Artifact]:
 
 def channel_rows(names: Sequence[str], among: Sequence[str]) -> list[int]:
     """Where each name is, however it is spelt there."""
-    known = [plain(name) for name in among]
-    return [known.index(plain(name)) for name in names]
+    found = matched(names, among)
+    return [among.index(found[name]) for name in names]
 
 
 def read_whiteners(epochs: Artifact) -> dict[int, np.ndarray]:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stages.datasets.channels import plain
+from stages.datasets.channels import matched
 from stages.datasets.labels import FEWEST_TRAINED
 from stages.errors import CaiaError
 from stages.features.artifact import PictureRows
@@ -58,10 +58,12 @@ def _shared_channels(recordings: list[Artifact]) -> list[str]:
                     f"{other['subject']} and {first['subject']} differ in {name} ({other[name]} and {first[name]}). "
                     "One model needs them alike: take all subjects from one release, or preprocess with one --sfreq."
                 )
-    shared = set.intersection(*({plain(name) for name in artifact.info["channels"]} for artifact in recordings))
+    shared = first["channels"]
+    for artifact in recordings:
+        shared = list(matched(shared, artifact.info["channels"]))
     if not shared:
         raise CaiaError("The subjects have no channel name in common. Train without --loso, or rename the channels.")
-    return [name for name in first["channels"] if plain(name) in shared]
+    return list(shared)
 
 
 def teachers(inputs: Mapping[str, Artifact]) -> list[Artifact]:
