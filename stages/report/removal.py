@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
 
-from stages.datasets.channels import plain
+from stages.datasets.channels import site
 from stages.evaluate.results import t_interval
 from stages.model.ranks import Ranks
 from stages.report.blocks import Figure
@@ -35,7 +35,7 @@ def _losses(runs: Sequence[Run]) -> list[Loss]:
         ranks = Ranks(read_array(artifact.path, "better"), read_array(artifact.path, "tied"), len(run.digests))
         scores = np.stack([ranks.reciprocal(), ranks.top(1), ranks.top(5)], axis=1)
         for part, remaining in zip(artifact.info["parts"][1:], scores[1:], strict=True):
-            key = part["kind"], plain(part["name"])
+            key = part["kind"], site(part["name"])
             parts.setdefault(key, part)
             by_fold = lost.setdefault(key, {}).setdefault(run.result["subject"], {})
             by_fold.setdefault(run.fold, []).append(scores[0] - remaining)

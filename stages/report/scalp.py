@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from stages.datasets.caps import STANDARD_MONTAGE, montage_of
 from stages.datasets.channels import plain
-from stages.preprocess.mixing import STANDARD_MONTAGE
 from stages.report.drawing import BLUE, short
 
 FEWEST_PLACED, PLACED_SHARE = 4, 0.8  # a few names such as A1 or C3 also occur in caps that are merely numbered
@@ -18,7 +18,7 @@ HEAD_RADIUS = 0.095
 MOST_LABELS = 24
 
 
-def _caps() -> Iterator[dict[str, np.ndarray]]:
+def _caps(channels: Sequence[str]) -> Iterator[dict[str, np.ndarray]]:
     """Places seen from above, in a head of that radius."""
     montage = mne.channels.make_standard_montage(STANDARD_MONTAGE)
     info = mne.create_info(montage.ch_names, 100, "eeg").set_montage(montage)
@@ -27,7 +27,8 @@ def _caps() -> Iterator[dict[str, np.ndarray]]:
     points -= np.linalg.lstsq(np.c_[2 * points, np.ones(len(points))], np.square(points).sum(1))[0][:3]
     across = np.linalg.norm(points[:, :2], axis=1, keepdims=True)
     flat = points[:, :2] / across * np.arctan2(across, points[:, 2:]) / (np.pi / 2) * HEAD_RADIUS
-    yield dict(zip(map(plain, montage.ch_names), flat, strict=True))
+    if montage_of(channels) == STANDARD_MONTAGE:
+        yield dict(zip(map(plain, montage.ch_names), flat, strict=True))
     for helmet in ("CTF275", "Vectorview-all"):
         layout = mne.channels.read_layout(helmet)
         flat = layout.pos[:, :2] - (layout.pos[:, :2].min(0) + layout.pos[:, :2].max(0)) / 2
@@ -37,7 +38,7 @@ def _caps() -> Iterator[dict[str, np.ndarray]]:
 @cache
 def places_of(channels: tuple[str, ...]) -> dict[int, np.ndarray]:
     """By channel number; empty if no standard cap or helmet has these names."""
-    for cap in _caps():
+    for cap in _caps(channels):
         # T3 and T7, for example, are one place, and a map can hold only one value there.
         found = {tuple(cap[plain(name)].round(5)): row for row, name in enumerate(channels) if plain(name) in cap}
         if len(found) >= max(FEWEST_PLACED, PLACED_SHARE * len(channels)):
