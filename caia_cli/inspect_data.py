@@ -7,6 +7,7 @@ import typer
 from caia_cli.hints import as_words, note_next, with_own_options
 from caia_cli.options import Json, NoWorkspace
 from caia_cli.output import as_json, note, table
+from caia_cli.preprocess import channel_remarks
 from caia_cli.settings_options import options_from
 from stages.datasets.settings import DATASET_NAMES
 from stages.errors import a_few
@@ -56,6 +57,7 @@ def _lines(found: Mapping[str, Any]) -> Iterator[str]:
         yield f"{Path(each['path']).name}: {'; '.join(filter(None, facts))}"
     for subject in subjects:
         remarks = [f"warning: {caution}" for caution in subject.get("cautions", [])]
+        remarks += channel_remarks(subject)
         remarks += [
             f"drops {split} trials ({_counts(why)})" for split, why in subject.get("dropped", {}).items() if why
         ]
@@ -88,7 +90,8 @@ def inspect(
 ) -> None:
     """Say what a folder or file holds, and what is missing.
 
-    It takes the options of preprocess, and reads headers and tables only. For fMRI, use 'caia reconstruct prepare'.
+    It takes the options of preprocess, and reads headers, tables and a few trials. For fMRI, use
+    'caia reconstruct prepare'.
 
     Example: caia inspect data/things-eeg
     """

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from caia_cli.mistakes import check_dataset
@@ -26,14 +26,23 @@ def _columns(epochs: "Artifact") -> dict[str, object]:
     }
 
 
+def channel_remarks(quality: Mapping[str, Any]) -> Iterator[str]:
+    out, bad = quality.get("left_out_channels", {}), quality.get("found_bad_channels", {})
+    for done, reasons in [("left out", out), ("treated as bad", bad)]:
+        for why in dict.fromkeys(reasons.values()):
+            yield f"{done} ({why}): {' '.join(name for name in reasons if reasons[name] == why)}"
+    handled = {*out, *bad, *quality.get("bad_channels", [])}
+    for kind in ("flat", "noisy"):
+        if names := [name for name in quality.get(f"{kind}_channels", []) if name not in handled]:
+            yield f"warning: {kind} channels: {' '.join(names)}. See --bad-channels"
+
+
 def _remarks(epochs: "Artifact") -> Iterator[str]:
     quality = epochs.info["quality"]
     for split, trials in quality["trials"].items():
         if trials["dropped"]:
             yield f"dropped {split} trials ({'; '.join(f'{why}: {count}' for why, count in trials['dropped'].items())})"
-    for kind in ("flat", "noisy"):
-        if names := [name for name in quality[f"{kind}_channels"] if name not in quality["bad_channels"]]:
-            yield f"warning: {kind} channels: {' '.join(names)}. See --bad-channels"
+    yield from channel_remarks(quality)
     yield from (f"warning: {caution}" for caution in epochs.info["cautions"])
 
 

@@ -133,7 +133,7 @@ def build_portable(
     job: Job, inputs: Mapping[str, Artifact], source: Source, settings: PreprocessSettings, day: int | None
 ) -> dict[str, Any]:
     model, epochs, stored = job.inputs["model"], inputs["test"], picture_rows(inputs)
-    reading = Reading(source, epochs.info["subject"], settings)
+    reading = Reading(source, epochs.info["subject"], settings, epochs)
     recordings = [each for each in reading.recordings if day in (None, each.day)]
     signal, whitener = _signal(model, epochs, described(reading, recordings), day)
     training = [each for each in reading.screened if each.split == "train"]
