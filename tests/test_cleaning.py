@@ -242,12 +242,13 @@ def test_whitening_treats_training_and_test_alike_when_rank_is_lost(empty, optio
 
 
 @pytest.mark.parametrize("options", ["--no-baseline", "--lowpass 40", "--highpass 1"])
-def test_whitening_does_not_blow_up_the_rounding_errors_of_a_railed_channel(empty, options):
+def test_a_railed_channel_without_a_position_is_zero_after_whitening(empty, options):
     raw = noise(rate=512)
     raw[EEG.index("Oz")] = 0.26
-    save(empty, raw)
-    made = empty.made(WHITENED, options)
-    assert np.abs(array(made, "train_epochs")[:, array(made, "channel") == "Oz"]).max() < 1e-2
+    save(empty, raw.rename_channels({"Oz": "X1"}))  # which cannot be interpolated
+    made = empty.made(WHITENED, "X1", options)
+    assert np.abs(array(made, "train_epochs")[:, array(made, "channel").tolist().index("X1")]).max() < 1e-2
+    assert manifest(made)["info"]["quality"]["zeroed_channels"] == ["X1"]
 
 
 @pytest.mark.parametrize("options", ["", "--reference average --bad-channels Pz", "--reference EXG1"])

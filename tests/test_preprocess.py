@@ -182,14 +182,13 @@ def test_a_test_concept_is_dropped_from_training(empty, simulated):
     assert len(array(made, "train_image")) == 22 and concept not in array(made, "train_concept")
 
 
-def test_a_flat_channel_stays_zero_and_spoils_no_other(empty, simulated):
+def test_a_flat_channel_is_interpolated_and_spoils_no_other(empty, simulated):
     empty.with_data(simulated("raw"))
     for path in empty.data.rglob("raw_eeg_*.npy"):
         with edited(path) as content:
             content["raw_eeg_data"][content["ch_names"].index("Oz")] = 3e-4
     epochs = array(empty.made("preprocess things-eeg --channels Oz O1"), "train_epochs")
-    assert np.abs(epochs[:, 0]).max() < 1e-6
-    assert 0.2 < epochs[:, 1].std() < 2
+    assert 0.1 < epochs[:, 0].std() < 2 and 0.2 < epochs[:, 1].std() < 2
 
 
 def test_pictures_unpacked_one_folder_too_deep_are_found(empty, simulated):

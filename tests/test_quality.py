@@ -37,9 +37,8 @@ def test_flat_and_noisy_channels_are_named_under_any_reference(empty, kind, opti
     raw = placed(noise()).apply_function(lambda x: 0 * x + 3e-4, "O1").apply_function(lambda x: 20 * x, "T7")
     save(empty, raw) if kind == "continuous" else save_epochs(empty, cut(raw))
     found = quality(empty, WHITENED, options)
-    assert (found["flat_channels"], found["noisy_channels"], found["bad_channels"]) == (["O1"], ["T7"], [])
-    assert "warning: flat channels: O1" in empty.ok(WHITENED, options).stderr
-    assert " channels: " not in empty.ok(WHITENED, options, "--bad-channels O1 T7").stderr
+    assert (found["flat_channels"], found["noisy_channels"], found["bad_channels"]) == (["O1"], ["T7"], ["T7", "O1"])
+    assert "treated as bad (flat): O1" in empty.ok(WHITENED, options).stderr
 
 
 def repeated(project, strength, shown):

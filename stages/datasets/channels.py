@@ -1,7 +1,8 @@
 """Channel names: how they are compared, and the named sets."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from functools import cache
 from typing import Annotated
 
 from pydantic import BeforeValidator
@@ -16,15 +17,37 @@ CTF_SENSOR = re.compile(r"m[lrz][cfopt]\d\d")
 OCCIPITAL = re.compile(r"m[lrz]o\d\d|(po|o|oi|poo|i)(z|\d+h?)")
 # Many formats type every row as EEG. A trigger row spells out the picture, so it must never reach a model.
 NOT_BRAIN = re.compile(
-    r"eog|ecg|ekg|emg|trig|status|marker|event|photo|diode|"
-    r"^(sti|exg|aux|misc|gsr|erg|resp|temp|plet|acc|gyro|count|time|batt)"
+    r"eog|ecg|ekg|emg|trig|status|marker|event|photo|diode|timestamp|counter|clock|battery|accel|gyro|quality|imped|"
+    r"^(sti|trg|exg(?!channel)|aux|misc|gsr|erg|resp|temp(?!oral)|plet|ppg|spo2|pulse|acc(?!umb)|count|time|batt|"
+    r"packet|sample(index|num|$)|motion|magnetometer[._-]?[xyz]|quat(?!tro)|headband|validation|[xyz]_dir)|"
+    # The rows of Emotiv's and Muse's headsets.
+    r"^(cq|eq|mot|pow|pm|hsi)[._-]|^(raw_?cq|interpolated|fwbuffer|highbit|saturation)"
 )
+NEWER_NAME = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}
 
 
+@cache
 def plain(name: str) -> str:
     """One spelling for 'Oz', 'EEG OZ-Ref' and 'Oz..', and for 'MZO01' with or without its helmet's number."""
     name = re.sub(r"^eeg[ _-]+(?=[a-z])|[-_](ref|le|avg)$|\.+$", "", name.strip().lower()).replace(" ", "")
     return re.sub(rf"^({CTF_SENSOR.pattern})-\d+$", r"\1", name)
+
+
+def site(name: str) -> str:
+    """Like `plain`, and one name for T5 and P7."""
+    return NEWER_NAME.get(plain(name), plain(name))
+
+
+def matched(names: Iterable[str], among: Collection[str]) -> dict[str, str]:
+    """What each name is called there, in their order, without those that are not there.
+
+    T5 stands for P7, unless either list has both and so tells them apart.
+    """
+    names, spelt = list(names), {plain(name): name for name in among}
+    taken = set(map(plain, names))
+    by_site = {site(name): name for name in among if plain(name) not in taken}
+    found = {name: name if name in among else spelt.get(plain(name)) or by_site.get(site(name)) for name in names}
+    return {name: there for name, there in found.items() if there}
 
 
 def named_set(word: str, channels: Collection[str]) -> list[str] | None:

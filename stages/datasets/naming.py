@@ -1,11 +1,12 @@
 """Reads the subject, day and run from the path of a lab's recording."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from stages.datasets.formats import stem_and_ending
+from stages.errors import CaiaError
 from stages.settings import subject_name
 
 START = r"(?<![^\W_])"
@@ -15,6 +16,9 @@ SUBJECT = re.compile(
 )
 DAY = re.compile(r"(?<![a-z])(?:ses|sess|session|day)(?:[-_ ]?(\d+)|-([^\W_]+))")
 RUN = re.compile(r"(?<![a-z])(?:run|block|part)[-_ ]?(\d+)")
+OCCASION = re.compile(
+    r"(?<![a-z])(?:(?:session|visit|week|task)[-_ ]?[^\W_]+|(?:pre|post|val|validation)(?![a-z]))|\d{4}-?\d\d-?\d\d"
+)
 SAYS_NO_PERSON = {"train", "training", "test", "testing", "raw", "epo", "eeg", "meg"}
 
 
@@ -46,6 +50,36 @@ def name_recordings(paths: Sequence[Path], root: Path) -> dict[Path, Named]:
         person = label or "".join(token for token in own if token not in SAYS_NO_PERSON)
         named[path] = Named(subject_name(label or "1"), person, _last(DAY, text), _last(RUN, text))
     return named
+
+
+def _home(path: Path, root: Path) -> tuple[Path, str]:
+    """The outermost folder or file whose name gives the subject, and its spelling of that. Else the file's folder."""
+    steps = [step for step in (path, *path.parents) if step.is_relative_to(root)]
+    labels = {step: label for step in steps if (label := _last(SUBJECT, step.name.lower()))}
+    its = [step for step, label in labels.items() if subject_name(label) == subject_name(next(iter(labels.values())))]
+    if not its:
+        return path.parent, ""
+    at = its[-1].name.lower().rfind(labels[its[-1]])
+    return its[-1], its[-1].name[at : at + len(labels[its[-1]])]
+
+
+def require_one_person(subject: str, paths: Iterable[Path], root: Path) -> None:
+    """Folders of one subject name are one person's only if they differ in nothing but an occasion, as ses-1 does."""
+    groups: dict[object, Path] = {}
+    siblings: dict[Path, tuple[str, Path]] = {}
+    for path in paths:
+        home, label = _home(path, root)
+        folder = home.parent if home == path else home
+        text = SUBJECT.sub("", folder.relative_to(root).as_posix().lower()) if folder.is_relative_to(root) else ""
+        words = re.findall(r"[^\W_]+", OCCASION.sub("", RUN.sub("", DAY.sub("", text))))
+        groups.setdefault((bool(label), frozenset(words) - SAYS_NO_PERSON), home)
+        spelling, other = (label, home) if home == path else siblings.setdefault(home.parent, (label, home))
+        if len(groups) > 1 or spelling != label:
+            raise CaiaError(
+                f"{other if spelling != label else next(iter(groups.values()))} and {home} would both be {subject}. "
+                "If they are two people, give each a name of their own, such as sub-control01, or pass one folder with "
+                "--source. If they are one person, move both into one folder of that name."
+            )
 
 
 def contradicts(name: str, path: str) -> bool:

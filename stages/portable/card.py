@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat
 
-from stages.datasets.channels import channel_words, plain
+from stages.datasets.channels import channel_words, matched
 from stages.errors import CaiaError, suggest
 from stages.model.architecture import Architecture
 from stages.portable.confidence import Calibration
@@ -70,8 +70,8 @@ class Signal(Part):
         return PreprocessSettings.checked(self.cleaning)
 
     def with_bad(self, channels: Sequence[str]) -> "Signal":
-        names, known = channel_words(channels), {plain(name) for name in self.sensors}
-        if unknown := [name for name in names if plain(name) not in known]:
+        names = channel_words(channels)
+        if unknown := [name for name in names if not matched([name], self.sensors)]:
             hint = suggest(unknown[0], self.sensors)
             raise CaiaError(f"The model has no channel '{unknown[0]}'.{hint} Change --bad-channels.")
         bad = [*self.settings.bad_channels, *names]

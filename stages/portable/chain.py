@@ -6,7 +6,7 @@ from dataclasses import replace
 import mne
 import numpy as np
 
-from stages.datasets.channels import plain
+from stages.datasets.channels import matched, plain
 from stages.datasets.trials import Cut, Recording
 from stages.dsp.epoching import epocher, recorded_samples
 from stages.dsp.interpolation import interpolator
@@ -17,8 +17,8 @@ from stages.preprocess.cleaning import epoch_filter, filter_reach, filtered
 from stages.preprocess.mixing import mixing
 from stages.preprocess.screening import unit_scales
 from stages.preprocess.timing import delay_samples
+from stages.preprocess.vetting import SIZE_RATIO
 
-SIZE_RATIO = 100  # no headset differs from another by this much, but the nearest wrong unit does by 1,000
 FINGERPRINT, SAME_TRIAL = 64, 0.999
 
 
@@ -33,19 +33,23 @@ def fingerprint(trial: np.ndarray) -> np.ndarray:
 
 
 def _with_the_models_channels(recording: Recording, signal: Signal) -> Recording:
-    """Others would change an average reference or an interpolation, so they are left out."""
-    known, present = {plain(name) for name in signal.sensors}, {plain(name) for name in recording.channels}
-    reference, bad = [plain(name) for name in signal.settings.reference], set(map(plain, signal.settings.bad_channels))
-    interpolates = not bad.isdisjoint([*reference, *map(plain, signal.inputs)])
-    uses_all = interpolates or reference == ["average"] or (signal.history and signal.history.projectors)
-    needed = signal.sensors if uses_all else signal.inputs
-    if missing := [name for name in needed if plain(name) not in present]:
+    """The model decides which rows are channels. Others would change an average reference or an interpolation."""
+    rows = {name: recording.info.ch_names.index(name) for name in recording.left_out} | dict(recording.channels)
+    known, settings = set(matched(signal.sensors, rows).values()), signal.settings
+    bad = matched(settings.bad_channels, signal.sensors).values()
+    interpolates = not set(bad).isdisjoint([*matched(settings.reference, signal.sensors).values(), *signal.inputs])
+    averages = list(map(plain, settings.reference)) == ["average"]
+    needed = (
+        signal.sensors if interpolates or averages or (signal.history and signal.history.projectors) else signal.inputs
+    )
+    found = matched(needed, rows)
+    if missing := [name for name in needed if name not in found]:
         raise CaiaError(
             f"{recording.path} lacks {len(missing)} of the {len(needed)} channels that the model needs "
             f"({a_few(missing, 12)}). Rename its channels, or train on those that it has, with "
             "'caia preprocess --channels NAMES --whiten selected', and no average reference or bad channel among them."
         )
-    return replace(recording, channels={name: row for name, row in recording.channels.items() if plain(name) in known})
+    return replace(recording, channels={name: row for name, row in rows.items() if name in known})
 
 
 def _require_like_training(recording: Recording, signal: Signal) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import mne
 import numpy as np
 
-from stages.datasets.channels import plain
+from stages.datasets.channels import matched
 from stages.datasets.trials import Recording
 from stages.errors import CaiaError
 from stages.portable.card import History, Projector, Signal
@@ -53,8 +53,9 @@ def _differences(recording: Recording, now: History, then: History, signal: Sign
     return found
 
 
-def _as_mne(projector: Projector, spelling: dict[str, str]) -> mne.Projection:
-    names, vectors = [spelling.get(plain(name), name) for name in projector.channels], np.array(projector.vectors)
+def _as_mne(projector: Projector, recording: Recording) -> mne.Projection:
+    spelling = matched(projector.channels, recording.channels)
+    names, vectors = [spelling.get(name, name) for name in projector.channels], np.array(projector.vectors)
     data = {"nrow": len(vectors), "ncol": len(names), "row_names": None, "col_names": names, "data": vectors}
     return mne.Projection(data=data, desc=projector.name)
 
@@ -71,8 +72,8 @@ def with_the_same_history(recording: Recording, signal: Signal) -> Recording:
         )
     if not (now.projectors or then.projectors):
         return recording
-    own, spelling = {each.name: each for each in now.projectors}, {plain(name): name for name in recording.channels}
+    own = {each.name: each for each in now.projectors}
     blank = mne.io.RawArray(np.zeros((len(info_of(recording).ch_names), 1)), info_of(recording).copy(), verbose="error")
     blank.info["projs"].clear()  # also those that were applied: doing so again changes nothing
-    blank.add_proj([_as_mne(own.get(each.name, each), spelling) for each in then.projectors], verbose="error")
+    blank.add_proj([_as_mne(own.get(each.name, each), recording) for each in then.projectors], verbose="error")
     return replace(recording, info=blank.info)

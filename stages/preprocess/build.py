@@ -9,7 +9,7 @@ from stages.datasets.trials import SPLITS, Cut, Source, Split
 from stages.parallel import progress
 from stages.preprocess import quality
 from stages.preprocess.averaging import Averaged, average
-from stages.preprocess.mixing import bad_channels
+from stages.preprocess.mixing import bad_channels, beyond_repair
 from stages.preprocess.reading import Reading, scratch_in
 from stages.preprocess.recorded import keep_recorded
 from stages.preprocess.settings import PreprocessSettings
@@ -49,8 +49,11 @@ def build_epochs(
         _write(job.out, averaged, channels, inputs, times)
         keep_recorded(job.out, reading, averaged.splits["train"])
 
-    bad = list(dict.fromkeys(name for recording in recordings for name in bad_channels([recording], settings)))
-    checks = quality.summary(files, averaged, inputs, times) | {"bad_channels": bad}
+    marked = {recording: bad_channels([recording], settings) for recording in recordings}
+    bad = list(dict.fromkeys(name for names in marked.values() for name in names))
+    zeroed = list(dict.fromkeys(name for each, names in marked.items() for name in beyond_repair(each, names)))
+    checks = quality.summary(files, averaged, times) | reading.vetting.summary
+    checks |= {"bad_channels": bad, "zeroed_channels": zeroed}
     write_json(job.out / QUALITY, checks)
     released = first.whitened_by if isinstance(first, Cut) else None
     if released and settings.fold:  # a fold's test trials include some of the release's training trials

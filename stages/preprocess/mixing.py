@@ -1,13 +1,14 @@
 """Projectors, bad channels and the reference. All are linear, so MNE applied to an identity matrix gives their sum."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import mne
 import numpy as np
 
-from stages.datasets.channels import NOT_BRAIN, plain
+from stages.datasets.caps import montage_of
+from stages.datasets.channels import NOT_BRAIN, matched, plain
 from stages.datasets.trials import Recording
 from stages.errors import CaiaError
 from stages.preprocess.selection import rows_of, shared_channels
@@ -15,16 +16,17 @@ from stages.preprocess.settings import PreprocessSettings
 
 log = logging.getLogger("caia")
 
-STANDARD_MONTAGE = "colin27_1005"
 HEAD_CENTRE = (0.0, 0.0, 0.04)  # metres; where there are no head points to fit a sphere to
 FEWEST_NEIGHBOURS = 4
 
 
 def bad_channels(recordings: Sequence[Recording], settings: PreprocessSettings) -> list[str]:
     """Those that the settings or any of the files mark, as the first recording spells them."""
-    in_files = (name for recording in recordings if recording.info for name in recording.info["bads"])
-    marked = {plain(name) for name in [*settings.bad_channels, *in_files]}
-    return [name for name in recordings[0].channels if plain(name) in marked]
+    names = recordings[0].channels
+    marked = {name for given in settings.bad_channels for name in matched([given], names).values()}
+    for info in (recording.info for recording in recordings if recording.info and recording.info["bads"]):
+        marked |= {name for name, there in matched(names, info.ch_names).items() if there in info["bads"]}
+    return [name for name in names if name in marked]
 
 
 def info_of(recording: Recording) -> mne.Info:
@@ -36,26 +38,36 @@ def info_of(recording: Recording) -> mne.Info:
     return mne.create_info(names, recording.rate, ["eeg" if name in recording.channels else "misc" for name in names])
 
 
-def _identity(recording: Recording) -> Any:
-    info = info_of(recording)
-    return mne.io.RawArray(np.eye(len(info.ch_names)), info.copy())
+def _placed_in(info: mne.Info, recording: Recording) -> list[str]:
+    return [name for name, row in recording.channels.items() if np.nan_to_num(info["chs"][row]["loc"][:3]).any()]
 
 
-def _interpolate(identity: Any, recording: Recording, shared: list[str], bad: list[str], is_eeg: bool) -> list[str]:
-    """Returns the bad channels that have no known position, or too few neighbours."""
-
-    def placed() -> list[str]:
-        positions = {name: identity.info["chs"][recording.channels[name]]["loc"][:3] for name in shared}
-        return [name for name, position in positions.items() if np.nan_to_num(position).any()]
-
-    if is_eeg and not placed():
-        montage = mne.channels.make_standard_montage(STANDARD_MONTAGE)
-        spelling = {plain(name): name for name in recording.channels}
+def _with_positions(recording: Recording) -> mne.Info:
+    """A copy of its info. If the file gives no positions, they are those of its cap, where that is certain."""
+    info = info_of(recording).copy()
+    electrodes = [info.ch_names[row] for row in mne.pick_types(info, eeg=True, exclude=())]
+    if not _placed_in(info, recording) and (cap := montage_of(electrodes)):
+        montage, spelling = mne.channels.make_standard_montage(cap), {plain(name): name for name in electrodes}
         montage.rename_channels(lambda name: spelling.get(plain(name), name))
-        identity.set_montage(montage, on_missing="ignore")
-    usable = placed()
-    if len(set(usable) - set(bad)) < FEWEST_NEIGHBOURS or not set(usable) & set(bad):
-        return bad
+        info.set_montage(montage, on_missing="ignore", verbose="error")
+    return info
+
+
+def _lost(placed: Collection[str], bad: Collection[str]) -> list[str]:
+    has_neighbours = len(set(placed) - set(bad)) >= FEWEST_NEIGHBOURS
+    return [name for name in bad if name not in placed or not has_neighbours]
+
+
+def beyond_repair(recording: Recording, bad: Collection[str]) -> list[str]:
+    """The bad channels that have no known position, or too few neighbours."""
+    return _lost(_placed_in(_with_positions(recording), recording), bad) if bad else []
+
+
+def _interpolate(identity: Any, recording: Recording, shared: list[str], bad: list[str]) -> list[str]:
+    """Returns the bad channels that are beyond repair."""
+    usable = [name for name in _placed_in(identity.info, recording) if name in shared]
+    if (lost := _lost(usable, bad)) == bad:
+        return lost
     try:
         origin = mne.bem.fit_sphere_to_headshape(identity.info, units="m")[1]
     except (ValueError, RuntimeError):
@@ -64,7 +76,7 @@ def _interpolate(identity: Any, recording: Recording, shared: list[str], bad: li
 
     with reading(recording.path):
         identity.interpolate_bads(origin=origin, exclude=[name for name in identity.ch_names if name not in usable])
-    return [name for name in bad if name not in usable]
+    return lost
 
 
 def _electrodes(identity: Any) -> dict[str, int]:
@@ -80,9 +92,9 @@ def _project(identity: Any, recording: Recording, bad: list[str], rereferenced: 
     if rereferenced:  # as in MNE, a new reference replaces an average that is still to be applied
         projectors = enumerate(identity.info["projs"])
         identity.del_proj([at for at, each in projectors if "Average EEG" in each["desc"] and not each["active"]])
-    # A trigger row that is typed as EEG would spread to every channel.
-    typed_eeg = (identity.ch_names[row] for row in mne.pick_types(identity.info, eeg=True, exclude=()))
-    identity.info["bads"] = bad + [name for name in typed_eeg if name not in recording.channels]
+    # A trigger row that is typed as EEG, or a wild sensor, would spread to every channel.
+    sensors = (identity.ch_names[row] for row in mne.pick_types(identity.info, True, True, ref_meg=False, exclude=()))
+    identity.info["bads"] = bad + [name for name in sensors if name not in recording.channels]
     identity.apply_proj()
 
 
@@ -98,7 +110,8 @@ def mixing(
     projects = recording.info is not None and not all(projector["active"] for projector in recording.info["projs"])
     if not (bad or projects or settings.reference):
         return rows, None
-    identity = _identity(recording)
+    info = _with_positions(recording) if bad else info_of(recording).copy()
+    identity = mne.io.RawArray(np.eye(len(info.ch_names)), info)
     is_eeg = identity.get_channel_types()[rows[0]] == "eeg"
     if settings.reference and not is_eeg:
         raise CaiaError(f"{recording.path} is MEG, which has no reference electrode. Leave out --reference.")
@@ -106,7 +119,7 @@ def mixing(
         _project(identity, recording, bad, bool(settings.reference))
     identity.info["bads"] = bad
     shared = shared_channels([recording, *peers])
-    lost = _interpolate(identity, recording, shared, bad, is_eeg) if bad else []
+    lost = _interpolate(identity, recording, shared, bad) if bad else []
     if lost:
         log.warning(
             "warning: cannot interpolate %s in %s without positions and good neighbours; set to zero",

@@ -17,6 +17,9 @@ from stages.preprocess.folds import split_for_fold
 from stages.preprocess.screening import reject, require_trials, screened
 from stages.preprocess.selection import pick_channels, rows_of, shared_channels
 from stages.preprocess.settings import PreprocessSettings
+from stages.preprocess.twins import require_no_twins
+from stages.preprocess.vetting import Vetting
+from stages.workspace.artifact import Artifact
 
 
 def _whitening(first: Recording, settings: PreprocessSettings) -> str:
@@ -34,7 +37,8 @@ def _whitening(first: Recording, settings: PreprocessSettings) -> str:
 
 def _require_known(names: Sequence[str], recordings: Sequence[Recording]) -> None:
     known = {name: 0 for each in recordings for name in (each.info.ch_names if each.info else each.channels)}
-    rows_of(names, known, recordings[0], "bad-channels")
+    for name in names:
+        rows_of([name], known, recordings[0], "bad-channels")
 
 
 @contextmanager
@@ -46,16 +50,28 @@ def scratch_in(folder: Path) -> Iterator[Path]:
 
 
 class Reading:
-    def __init__(self, source: Source, subject: str, settings: PreprocessSettings) -> None:
-        self.shown = files = source.trials(subject)
+    def __init__(
+        self, source: Source, subject: str, settings: PreprocessSettings, made: Artifact | None = None
+    ) -> None:
+        """`made` is the epochs artifact of these trials, if they are read again for it."""
+        files = shown = source.trials(subject)
         if settings.folds and settings.fold:
             files = split_for_fold(files, subject, settings.folds, settings.fold, settings.split_seed)
+        recordings = [trials.recording for trials in shown]
+        pick_channels(settings.channels, recordings)
+        self._whitening = _whitening(recordings[0], settings)
+        _require_known(settings.bad_channels, recordings)
+        self.settings, self.span, files = screened(files, settings)
+        # Published epochs are taken as they are, and so were all recordings by the versions that made no such record.
+        acts = not (isinstance(recordings[0], Cut) and recordings[0].published)
+        acts &= made is None or "left_out_channels" in made.info["quality"]
+        self.vetting = Vetting(files, self.span, self.settings, acts)
+        if acts and made is None:
+            require_no_twins(shown, self.vetting.odd)
+        self.shown, self.screened = self.vetting.applied_to(shown), self.vetting.applied_to(files)
         self.recordings = recordings = [trials.recording for trials in self.shown]
         self.channels = pick_channels(settings.channels, recordings)
-        self._whitening = _whitening(recordings[0], settings)
         self.inputs = shared_channels(recordings) if self._whitening == "all" else self.channels
-        _require_known(settings.bad_channels, recordings)
-        self.settings, self.span, self.screened = screened(files, settings)
 
     def cutters(self, scratch: Path, splits: Sequence[Split] = SPLITS) -> tuple[list[Trials], list[Cutter]]:
         """The trials that are kept, and a cutter for each file that still has some of these splits."""

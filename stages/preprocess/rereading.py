@@ -23,6 +23,14 @@ ROUNDING = 1e-3  # of the averages' size
 FEWEST_BEFORE = 4  # samples
 
 
+def _read_again(source: Source, epochs: Artifact, settings: PreprocessSettings) -> Reading:
+    reading = Reading(source, epochs.info["subject"], settings, epochs)
+    inputs = read_array(epochs.path, "whitener_channel").tolist() if read_whiteners(epochs) else epochs.info["channels"]
+    if reading.inputs != inputs:
+        raise _differs(epochs)
+    return reading
+
+
 def _whitened(cutters: Sequence[Cutter], epochs: Artifact) -> Iterator[np.ndarray]:
     """Blocks of trials in stored order, through the very matrices that whitened the averages."""
     whiteners = read_whiteners(epochs)
@@ -67,7 +75,7 @@ def _write(job: Job, signals: np.ndarray, rows: np.ndarray, times: np.ndarray) -
 def build_trials(job: Job, source: Source, settings: PreprocessSettings) -> dict[str, Any]:
     epochs = job.inputs["epochs"]
     with scratch_in(job.out) as scratch:
-        _, cutters = Reading(source, epochs.info["subject"], settings).cutters(scratch, ["test"])
+        _, cutters = _read_again(source, epochs, settings).cutters(scratch, ["test"])
         trials, rows = _single_trials(cutters, epochs)
     stored = read_array(epochs.path, "test_epochs")
     means = np.stack([trials[rows == row].mean(0) for row in range(len(stored))])
@@ -82,7 +90,7 @@ def build_prestimulus(job: Job, source: Source, settings: PreprocessSettings) ->
     Filters are left out and the span ends at onset, because both would spread the response back in time.
     """
     epochs = job.inputs["epochs"]
-    reading = Reading(source, epochs.info["subject"], settings)
+    reading = _read_again(source, epochs, settings)
     rate, cut = reading.span.rate, [each for each in reading.recordings if isinstance(each, Cut)]
     start = max([EPOCH[0], *(reading.span.within(each, reading.settings).start for each in cut)])
     if round(-start * rate) < FEWEST_BEFORE:
