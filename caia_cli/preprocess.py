@@ -5,8 +5,9 @@ from caia_cli.mistakes import check_dataset
 from caia_cli.options import DEFAULT_WORKSPACE, DatasetArgument, Json, WorkspaceOption, opened
 from caia_cli.output import note, show_artifacts
 from caia_cli.settings_options import options_from
+from stages.datasets.ledger import listed, remarks
 from stages.preprocess.settings import PreprocessSettings
-from stages.report.wording import reliability, window
+from stages.report.wording import reliability, training_reliability, window
 
 if TYPE_CHECKING:
     from stages.workspace.artifact import Artifact
@@ -41,7 +42,8 @@ def _remarks(epochs: "Artifact") -> Iterator[str]:
     quality = epochs.info["quality"]
     for split, trials in quality["trials"].items():
         if trials["dropped"]:
-            yield f"dropped {split} trials ({'; '.join(f'{why}: {count}' for why, count in trials['dropped'].items())})"
+            yield f"dropped {split} trials ({listed(trials['dropped'])})"
+    yield from remarks(quality.get("alignment"))
     yield from channel_remarks(quality)
     yield from (f"warning: {caution}" for caution in epochs.info["cautions"])
 
@@ -65,6 +67,7 @@ def preprocess(
         plan = Plan(workspace, choices)
         made = plan.carry_out(plan.all_epochs())
         for epochs in made:
+            epochs.info["quality"]["reliability"] = training_reliability(epochs.info["quality"])
             for remark in _remarks(epochs):
                 note(f"{epochs.info['subject']}: {remark}")
         show_artifacts(workspace, [(epochs, _columns(epochs)) for epochs in made], json, "saliency")

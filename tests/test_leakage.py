@@ -90,11 +90,15 @@ def test_a_stream_that_leaves_no_training_trial_says_what_to_do(empty):
     assert "(overlaps a test trial: 20). Show test pictures in runs of their own" in empty.fails(PLAIN)
 
 
-@pytest.mark.parametrize("kind", ["continuous", "epochs"])
-def test_a_filter_that_reaches_from_test_to_training_trials_is_declared(empty, kind):
-    write_stream(empty, noise(12), kind)
-    assert "filter" not in cautions(empty.made(WHITENED))
-    assert "The filter spreads" in cautions(empty.made(WHITENED, "--highpass 1"))
+@pytest.mark.parametrize("kind", ["continuous", "epochs", "a file for each split"])
+@pytest.mark.parametrize("options", ["--highpass 0.5", "--lowpass 20 --notch 50"])
+def test_no_filter_brings_a_test_sample_into_training(empty, kind, options):
+    raw, made = noise(12), []
+    for signal in (raw, with_other_test_samples(raw, ONSETS[IS_TEST])):
+        write_stream(empty, signal, kind)
+        made.append(empty.made(WHITENED, options))
+    assert len(array(made[0], "train_image")) == 26
+    assert_only_the_test_differs(*made)
 
 
 def test_a_filter_carries_nothing_over_a_pause_longer_than_its_reach(empty):
@@ -102,7 +106,6 @@ def test_a_filter_carries_nothing_over_a_pause_longer_than_its_reach(empty):
     for signal in (raw, with_other_test_samples(raw, onsets[36:])):
         save(empty, signal, sorted(STREAM, reverse=True), onsets)
         made.append(empty.made(WHITENED, "--highpass 1 --lowpass 40"))
-    assert "filter" not in cautions(made[0])
     assert_only_the_test_differs(*made, 1e-4)
 
 

@@ -52,7 +52,7 @@ def describe(
     path: Path, info: "mne.Info", sensors: str | None, units: Mapping[str, str] | None = None
 ) -> dict[str, Any]:
     """What all kinds of recording have: the rate, and the brain channels of one kind. `units` are the header's."""
-    names, types, units = info.ch_names, info.get_channel_types(), units or {}
+    names, types, units = info.ch_names, info.get_channel_types() if info.ch_names else [], units or {}
     stated = {name: units[name] for name, kind in zip(names, types, strict=True) if kind == "eeg" and name in units}
     left_out = _in_other_units(stated) | {
         name: "named as another signal" for name in names if NOT_BRAIN.search(plain(name))
@@ -65,7 +65,7 @@ def describe(
     chosen = rows[sensors] if sensors else rows["meg"] or rows["eeg"]
     if not chosen:
         raise CaiaError(
-            f"{path} has no {(sensors or 'eeg or meg').upper()} channels, only {', '.join(sorted(set(types)))}. "
+            f"{path} has no {(sensors or 'eeg or meg').upper()} channels, only {', '.join(sorted(set(types))) or 'events'}. "
             "Check the file and --sensors."
         )
     if not RATES[0] <= info["sfreq"] <= RATES[1]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from stages.datasets import open_source
 from stages.datasets.folders import require_downloaded
+from stages.datasets.ledger import totals
 from stages.datasets.settings import followed
 from stages.datasets.simulate.mark import is_simulated
 from stages.datasets.trials import SPLITS, AbsentError, Continuous, Cut, Recording, Source, Trials
@@ -58,6 +59,7 @@ def _trials(reading: Reading) -> dict[str, Any]:
         "trials": {split: len(images[split]) for split in SPLITS},
         "images": {split: len(set(images[split])) for split in SPLITS},
         "dropped": {split: left_out(files, split) for split in SPLITS},
+        "alignment": totals(reading.recordings),
         "channels": shared_channels(reading.recordings),
         **reading.vetting.summary,
         "cautions": cautions(shown, files, span, settings),

@@ -102,12 +102,20 @@ class Plan:
             about = build, _in_fold(subject, fold), settings.in_key()
             origin = sources.origin_of_epochs(subject)
             first, second = (Step("epochs", version, *about, {}, fingerprints, origin) for version in (1, 2))
-            # Version 2 aligns trials and filters them apart. Epochs of version 1 serve where they cannot be made again.
-            differs = settings.dataset in ALIGNED or (settings.filters and fold)
+            # Version 2 aligns trials, vets channels and filters apart. Version 1 serves where it cannot be made again.
+            differs = settings.dataset in ALIGNED or (settings.filters and fold) or self._has_odd_channels(first)
             can_build = subject in sources.present and not sources.pictures_are_gone
-            is_second = differs and (can_build or self.workspace.path_of(second).exists())
+            is_second = (differs and can_build) or self.workspace.path_of(second).exists()
             self._epochs[subject, fold] = second if is_second else first
         return self._epochs[subject, fold]
+
+    def _has_odd_channels(self, epochs: Step) -> bool:
+        """Tell whether stored epochs were whitened with dead or wild channels, as they were before vetting."""
+        with suppress(CaiaError):
+            info = self.workspace.manifest(self.workspace.path_of(epochs)).info
+            odd = info["quality"]["flat_channels"] or info["quality"]["noisy_channels"]
+            return bool(odd) and info["release"] == "raw" and "left_out_channels" not in info["quality"]
+        return False
 
     @cached_property
     def picture_steps(self) -> PictureSteps:

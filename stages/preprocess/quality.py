@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from stages.datasets.ledger import totals
-from stages.datasets.trials import SPLITS, Cut, Trials
+from stages.datasets.trials import SPLITS, Cut, Recording, Trials
 from stages.preprocess.averaging import Averaged
-from stages.preprocess.cleaning import filter_reach
 from stages.preprocess.schedule import BLOCKED, in_blocks
 from stages.preprocess.screening import left_out
 from stages.preprocess.settings import PreprocessSettings
-from stages.preprocess.timing import Span, onsets, overlaps_test
+from stages.preprocess.timing import Span, onsets
 
 FEWEST_HALVED = 10
 
@@ -25,10 +24,6 @@ RELEASED_UNTIMED = (
     "The raw release allows dropping those."
 )
 NO_BASELINE = "The epochs hold nothing from before the picture, so no baseline was subtracted, as with --no-baseline."
-FILTERED = (
-    "The filter spreads some of the test trials' signal into training trials recorded near them, and so into the "
-    "whitener. Check the score without --highpass, --lowpass and --notch, or show test pictures in runs of their own."
-)
 
 
 def _reliability(averaged: Averaged, times: np.ndarray) -> dict[str, Any] | None:
@@ -65,18 +60,9 @@ def summary(files: Sequence[Trials], averaged: Averaged, times: np.ndarray) -> d
     }
 
 
-def _cleaning_cautions(files: Sequence[Trials], span: Span, settings: PreprocessSettings) -> list[str]:
-    found = set()
-    for trials in files:
-        recording, held = trials.recording, span.within(trials.recording, settings)
-        reach = filter_reach(recording, settings)
-        if isinstance(recording, Cut):
-            reach = min(reach, len(recording.times))
-            if settings.baseline and held.start >= 0 and not recording.published and recording.is_waveform:
-                found.add(NO_BASELINE)
-        if reach and overlaps_test(trials, files, held, reach).any():
-            found.add(FILTERED)
-    return sorted(found)
+def _lacks_baseline(recording: Recording, span: Span, settings: PreprocessSettings) -> bool:
+    wanted = settings.baseline and isinstance(recording, Cut) and not recording.published and recording.is_waveform
+    return wanted and span.within(recording, settings).start >= 0
 
 
 def cautions(files: Sequence[Trials], kept: Sequence[Trials], span: Span, settings: PreprocessSettings) -> list[str]:
@@ -88,4 +74,6 @@ def cautions(files: Sequence[Trials], kept: Sequence[Trials], span: Span, settin
         mixed = trials.split == "train" and len(trials.places) and recording.path in tested and recording.has_time
         if mixed and isinstance(recording, Cut) and onsets(trials) is None:
             found += [RELEASED_UNTIMED] * bool(settings.fold) if recording.published else [UNTIMED]
-    return list(dict.fromkeys(found + [BLOCKED] * in_blocks(files))) + _cleaning_cautions(kept, span, settings)
+    return list(dict.fromkeys(found + [BLOCKED] * in_blocks(files))) + [NO_BASELINE] * any(
+        _lacks_baseline(each.recording, span, settings) for each in kept
+    )

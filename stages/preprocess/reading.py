@@ -77,14 +77,14 @@ class Reading:
         """The trials that are kept, and a cutter for each file that still has some of these splits."""
         span, settings, whitens = self.span, self.settings, self._whitening != "none"
         require_trials(self.screened)
-        clean = cleaner(self.screened, self.inputs, settings, scratch)
+        clean = cleaner(self.screened, self.inputs, span, settings, scratch)
         files = [
-            reject(each, clean(each.recording), self.inputs, span, settings) if each.split in splits else each
+            reject(each, clean(each), self.inputs, span, settings) if each.split in splits else each
             for each in self.screened
         ]
         require_trials(files)
         wanted = [each for each in files if each.split in splits and len(each.places)]
-        cutters = [cutter_for(each, clean(each.recording), span, settings, whitens) for each in wanted]
+        cutters = [cutter_for(each, clean(each), span, settings, whitens) for each in wanted]
         for cutter in cutters:
             if cutter.times.shape != cutters[0].times.shape or not np.allclose(cutter.times, cutters[0].times):
                 raise CaiaError(

@@ -100,9 +100,9 @@ def build_prestimulus(job: Job, source: Source, settings: PreprocessSettings) ->
     )
     span = replace(reading.span, start=start, stop=0)
     with scratch_in(job.out) as scratch:
-        clean = cleaner(reading.screened, reading.inputs, before, scratch)
+        clean = cleaner(reading.screened, reading.inputs, span, before, scratch)
         kept = [cutter.trials for cutter in reading.cutters(scratch, ["test"])[1]]
-        cutters = [cutter_for(trials, clean(trials.recording), span, before, False) for trials in kept]
+        cutters = [cutter_for(trials, clean(trials), span, before, False) for trials in kept]
         trials, rows = _single_trials(cutters, epochs)
     halves, half_of = np.unique(2 * rows + turns(rows) % 2, return_inverse=True)
     means = np.stack([trials[half_of == half].mean(0) for half in range(len(halves))])

@@ -9,7 +9,7 @@ from stages.errors import CaiaError, a_few
 from stages.report.blocks import Figure, Table
 from stages.report.drawing import draw, line_legend, short
 from stages.report.runs import Run, origin
-from stages.report.wording import reliability
+from stages.report.wording import reliability, training_reliability
 
 
 def _one_for_each_recording(runs: Sequence[Run]) -> list[tuple[str, Run]]:
@@ -22,7 +22,7 @@ def quality_table(runs: Sequence[Run]) -> Table:
     rows = []
     for name, run in _one_for_each_recording(runs):
         quality = run.inputs["test"].info["quality"]
-        trials, halves = quality["trials"], quality["reliability"]
+        trials, halves = quality["trials"], training_reliability(quality)
         dropped = (f"{n:,} {split} ({why})" for split, of in trials.items() for why, n in of["dropped"].items() if n)
         rows.append(
             {"subject": name}
@@ -36,10 +36,12 @@ def quality_table(runs: Sequence[Run]) -> Table:
 
 
 def reliability_figure(title: str, runs: Sequence[Run]) -> Figure:
-    curves = {name: run.inputs["test"].info["quality"]["reliability"] for name, run in _one_for_each_recording(runs)}
+    curves = {
+        name: training_reliability(run.inputs["test"].info["quality"]) for name, run in _one_for_each_recording(runs)
+    }
     curves = {name: curve for name, curve in curves.items() if curve}
     if not curves:
-        raise CaiaError("Too few pictures were shown twice to compare their showings.")
+        raise CaiaError("Too few training pictures were shown twice to compare their showings.")
     if all(len(curve["times"]) == 1 for curve in curves.values()):
         raise CaiaError("These responses have no time axis. The table above gives their reliability.")
 
@@ -56,6 +58,5 @@ def reliability_figure(title: str, runs: Sequence[Run]) -> Figure:
         for name, curve in curves.items()
         for time, r in zip(curve["times"], curve["r"], strict=True)
     ]
-    splits = " or ".join(sorted({"training" if curve["split"] == "train" else "test" for curve in curves.values()}))
-    caption = f"The correlation between odd and even showings of what sets each {splits} picture apart from the rest."
+    caption = "The correlation between odd and even showings of what sets each training picture apart from the rest."
     return draw("reliability", title, caption, numbers, origin(runs), 2.6, plot)

@@ -20,6 +20,12 @@ def window(seconds: Sequence[float], sfreq: float | None = None) -> str:
     return f"{span} at {sfreq:g} Hz" if sfreq else span
 
 
+def training_reliability(quality: Result) -> Result | None:
+    """Return the split-half reliability, unless it is from test pictures, as stored epochs may have it."""
+    curve = quality["reliability"]
+    return curve if curve and curve["split"] == "train" else None
+
+
 def reliability(curve: Result) -> str:
     return f"{curve['peak']:.2f}" + f" at {1000 * curve['peak_time']:.0f} ms" * (len(curve["times"]) > 1)
 
