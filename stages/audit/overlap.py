@@ -1,12 +1,10 @@
 """The checks that nothing of the test was also in training."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from stages.audit.likeness import SAME, likeness
 from stages.audit.verdict import FAILED, NOT_RUN, Verdict
 from stages.datasets.catalogue import name_without_number
 from stages.errors import CaiaError, a_few
@@ -35,11 +33,13 @@ class Overlap:
         shared = ((image, marks(image, concept) & tested.keys()) for image, concept in self._train)
         return [{"test": tested[min(both)], "train": image, name: min(both)} for image, both in shared if both]
 
+    def learned(self, clashes: list[Clash]) -> list[str]:
+        return [f"{clash['train']} (test: {clash['test']})" for clash in clashes if clash["train"] in self._learned]
+
     def _verdict(self, clashes: list[Clash], clean: str, figures: dict[str, Any]) -> Verdict:
         used = [clash for clash in clashes if clash["train"] in self._learned]
         left_out = [clash for clash in clashes if clash["train"] not in self._learned]
-        pairs = (f"{clash['train']} (test: {clash['test']})" for clash in used)
-        summary = f"learned from {a_few(pairs)}" if used else clean
+        summary = f"learned from {a_few(self.learned(used))}" if used else clean
         summary += f"; training left out {a_few(clash['train'] for clash in left_out)}" if left_out else ""
         return Verdict.of(bool(used), summary, figures | {"in_both": used, "left_out": left_out})
 
@@ -55,23 +55,28 @@ class Overlap:
         clean = f"learned from none of the {tested:,} test concepts"
         return self._verdict(self._sharing("concept", names), clean, {"n_test": tested, "n_train": trained})
 
-    def duplicates(self, thumbnails: Callable[[], Artifact]) -> Verdict:
-        test, train = (sorted({image for image, _ in labels}) for labels in (self._test, self._train))
-        clashes = self._sharing("digest", lambda image, _: {self._digest[image]})
-        figures: dict[str, Any] = {"n_test": len(test), "n_train": len(train), "threshold": SAME}
+    def copies(self, pairs: Sequence[Sequence[str]]) -> list[Clash]:
+        """Find the training pictures that are a test picture's file, or are paired with it, by digest."""
+        partners = defaultdict(set)
+        for one, other in pairs:
+            partners[one].add(other)
+            partners[other].add(one)
+        tested = {self._digest[image]: image for image, _ in self._test}
+        tested = {copy: image for digest, image in tested.items() for copy in partners[digest]} | tested
+        train = {image: self._digest[image] for image, _ in self._train}
+        return [
+            {"test": tested[digest], "train": image, "digest": digest}
+            for image, digest in train.items()
+            if digest in tested
+        ]
+
+    def duplicates(self, pairs: Callable[[], Sequence[Sequence[str]]]) -> Verdict:
+        test, train = (len({image for image, _ in labels}) for labels in (self._test, self._train))
+        figures = {"n_test": test, "n_train": train}
         try:
-            small = thumbnails()
+            clashes = self.copies(pairs())
         except CaiaError as error:
-            exact = self._verdict(clashes, "learned from no identical file", figures)
+            exact = self._verdict(self.copies([]), "learned from no identical file", figures)
             reason = f"{exact.summary}, but other copies could not be sought: {error}"
             return exact if exact.state == FAILED else Verdict(NOT_RUN, reason, exact.figures)
-        these, those = ([self._digest[image] for image in images] for images in (test, train))
-        numbers = np.split(np.unique(these + those, return_inverse=True)[1], [len(these)])  # faster than text
-        alike = np.where(np.equal.outer(*numbers), 0, likeness(small, these, those))
-        clashes += [
-            {"test": test[row], "train": train[column], "likeness": float(alike[row, column])}
-            for row, column in np.argwhere(alike >= SAME)
-        ]
-        figures["closest"] = float(alike.max())
-        clean = f"learned from no copy of {len(test):,} test pictures (closest {alike.max():.2f}; fails from {SAME})"
-        return self._verdict(clashes, clean, figures)
+        return self._verdict(clashes, f"learned from no copy of {test:,} test pictures", figures)

@@ -65,6 +65,9 @@ class NamedPictures:
     def files(self, shown: Sequence[Shown]) -> Mapping[str, str]:
         return self.labelling(tuple(shown)).paths
 
+    def labels(self, shown: Sequence[Shown]) -> list[Label]:
+        return list(self.labelling(tuple(shown)).labels.values())
+
     def naming(self, shown: Sequence[Shown]) -> object:
         labelling = self.labelling(tuple(shown))
         return [labelling.labels.get(picture) for picture in shown]

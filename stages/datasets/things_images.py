@@ -83,6 +83,10 @@ class ThingsImages:
     def files(self, shown: Sequence[Shown]) -> dict[str, str]:
         return self._files
 
+    def labels(self, shown: Sequence[Shown]) -> list[tuple[str, str, Split]]:
+        listed = ((image, split) for split, images in self._listed.items() for image in images)
+        return [(image, concept_of(image), split) for image, split in listed if image in self._files]
+
     def naming(self, shown: Sequence[Shown]) -> object:
         return [sorted(self._files), None if isinstance(self._numbering, str) else self._numbering]
 

@@ -1,16 +1,20 @@
 """The steps from pictures to features. They depend on the set of picture contents, not on names or folders."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from stages.datasets.trials import AbsentError
 from stages.errors import CaiaError
 from stages.features.settings import FeatureSettings
 from stages.pipeline.choices import Choices
+from stages.pipeline.copies import Pairs, copies_among, copies_step
 from stages.pipeline.lazy import build_with
-from stages.pipeline.sources import Sources
+from stages.pipeline.sources import PICTURE_NAMES, Sources
 from stages.saliency.backends import U2NET
 from stages.saliency.settings import SaliencySettings
 from stages.weights.published import Published
@@ -42,6 +46,28 @@ class PictureSteps:
         """The path of each picture, by the digest of its content."""
         digests = self.pictures.sources
         return {digests[image]: path for image, path in self._sources.picture_files(self._viewers).items()}
+
+    @cached_property
+    def _copied(self) -> Pairs:
+        """The pictures that are copies of another. One whose file has several names is paired with itself."""
+        digests = self.pictures.sources.values()
+        try:
+            pairs = copies_among(self._workspace, digests, self._files)
+        except AbsentError:
+            return []
+        return sorted(pairs + [[digest, digest] for digest, names in Counter(digests).items() if names > 1])
+
+    def copies(self, subjects: Iterable[str], in_folds: bool) -> dict[str, Step]:
+        """Return a model's input of the copies that it must keep apart. Without any, it has none, and keeps its key."""
+        if not self._copied:
+            return {}
+        digest_of, labels = self.pictures.sources, []
+        for subject in subjects:
+            question = ["labels", self._sources.behind_epochs(subject)[PICTURE_NAMES]]
+            with suppress(AbsentError):
+                labels += self._workspace.notes.recall(question, partial(self._sources.labels, subject))
+        step = copies_step(self._copied, ((digest_of[image], *rest) for image, *rest in labels), in_folds)
+        return {"copies": step} if step else {}
 
     def weights_digest(self, published: Published, local: Path | None) -> str:
         return self._sources.weights(local, self._choices.portable(local), published) if local else published.digest

@@ -14,6 +14,7 @@ from stages.datasets.trials import AbsentError
 from stages.errors import CaiaError
 from stages.pipeline.choices import Choices, Prepared
 from stages.pipeline.config import Values, with_paths
+from stages.pipeline.digesting import picture_digests
 from stages.pipeline.lazy import build_with
 from stages.pipeline.plan import Plan
 from stages.reconstruct.prepare.settings import DEFAULT_SOURCE, PrepareSettings
@@ -31,8 +32,8 @@ Reader = Callable[[Sequence[str]], dict[str, tuple[Step, Prepared]]]  # of these
 
 
 def _fingerprints(workspace: Workspace, source: Path, files: Mapping[str, Path]) -> dict[str, str]:
-    digests = workspace.digests.of(files)
-    pictures = {name: digests.pop(name) for name in files if is_picture(name)}
+    pictures = picture_digests(workspace, {name: path for name, path in files.items() if is_picture(name)})
+    digests = workspace.digests.of({name: path for name, path in files.items() if name not in pictures})
     marked = is_simulated(source, lambda path: workspace.digests.of({"": path})[""])
     return (
         digests

@@ -12,6 +12,7 @@ from stages.errors import CaiaError
 from stages.features.artifact import PictureRows
 from stages.features.settings import FeatureSettings
 from stages.pipeline.choices import Choices
+from stages.pipeline.digesting import picture_digests
 from stages.pipeline.picture_steps import PictureSteps
 from stages.pipeline.sources import Sources
 from stages.portable.folder import Model, network_file
@@ -27,7 +28,7 @@ class _Folder(Sources):
     def __init__(self, workspace: Workspace, choices: Choices, folder: Path, model: Model) -> None:
         super().__init__(workspace, choices, SourceSettings.checked({"dataset": "custom", "source": folder}))
         self.pictures_are_gone = False
-        self._folder, self._digests_of = folder, workspace.digests.of
+        self._folder = folder
         self._digests = {network_file(stage): digest for stage, digest in model.card.pictures.networks.items()}
 
     @cached_property
@@ -46,7 +47,7 @@ class _Folder(Sources):
         return self.files
 
     def pictures(self, subjects: Sequence[str]) -> dict[str, str]:
-        return self._digests_of(self.files)
+        return picture_digests(self._workspace, self.files)
 
     def weights(self, path: Path, name: str, published: Published) -> str:
         """That of the file it was copied from, so that features made in training are found again."""

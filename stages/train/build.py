@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from stages.features.artifact import picture_rows
+from stages.features.artifact import PictureRows, picture_rows
 from stages.hardware import repeatable_device
 from stages.model.architecture import LINEAR
 from stages.model.mixture import Mixture
 from stages.preprocess.artifact import epochs_among
 from stages.train.artifact import save_learned, save_model
 from stages.train.closed_form import solve
-from stages.train.data import load_training, teachers
+from stages.train.data import copies_left_out, load_training, teachers
 from stages.train.fitting import Fitted, NetworkFitter
 from stages.train.joining import joined
 from stages.train.loop import best_of, precision_of
@@ -45,12 +45,13 @@ def _choose_parts(
     return settings, best, tried
 
 
-def about(inputs: Mapping[str, Artifact], settings: TrainSettings) -> dict[str, Any]:
+def about(inputs: Mapping[str, Artifact], settings: TrainSettings, pictures: PictureRows) -> dict[str, Any]:
     return {
         "subject": inputs[TESTED_ON].info["subject"] if TESTED_ON in inputs else None,
         "split": settings.split,
         "protocol": settings.scored_as,
         "trained_on": [artifact.info["subject"] for artifact in teachers(inputs)],
+        "copies_left_out": copies_left_out(inputs, pictures),
         "simulated": any(artifact.info["simulated"] for artifact in epochs_among(inputs)),
     }
 
@@ -85,7 +86,7 @@ def build_model(
         again = (fitter.fit(member, int(fitted.best["epoch"])) for member, fitted in zip(members, fits, strict=True))
         final = replace(final, networks=[fitted.decoder() for fitted in again])
     history = fits[0].history if fits else [{"epoch": 1} | found["validation"][LINEAR]]
-    return about(job.inputs, settings) | {
+    return about(job.inputs, settings, pictures) | {
         "channels": data.channels,
         **save_model(job.out, final, held_out),
         "device": device.type if fits else "cpu",

@@ -44,7 +44,7 @@ def held_out_concepts(concepts: np.ndarray) -> np.ndarray:
     if len(names) < FEWEST_TRAINED:
         raise CaiaError(
             f"The recordings have {len(names)} training concepts, and holding some out needs {FEWEST_TRAINED}. "
-            "Preprocess more of them."
+            "Preprocess more of them. Copies of a test picture do not count."
         )
     return np.sort(np.random.default_rng(0).choice(names, min(VALIDATION_CONCEPTS, len(names) // 5), replace=False))
 
@@ -70,29 +70,62 @@ def teachers(inputs: Mapping[str, Artifact]) -> list[Artifact]:
     return [inputs[name] for name in sorted(inputs) if name.startswith(TRAINED_ON)]
 
 
+def _leaks(images: np.ndarray, tested_on: Sequence[Artifact], features: PictureRows) -> np.ndarray:
+    """Tell which pictures are a test picture, under any name, or a copy of one."""
+    tested = features.rows_of(np.concatenate([read_labels(each, "test")[0] for each in tested_on]))
+    one, other = features.copies.T
+    return np.isin(features.rows_of(images), [*tested, *other[np.isin(one, tested)]])
+
+
+def _of_test_concept(concepts: np.ndarray, tested_on: Sequence[Artifact]) -> np.ndarray:
+    return np.isin(concepts, np.concatenate([read_labels(each, "test")[1] for each in tested_on]))
+
+
+def _tested_on(inputs: Mapping[str, Artifact]) -> list[Artifact]:
+    return [inputs[name] for name in sorted(inputs) if name.startswith(TESTED_ON)]
+
+
+def copies_left_out(inputs: Mapping[str, Artifact], features: PictureRows) -> int:
+    """Count the training pictures that leave only because they are copies of a test picture."""
+    images, concepts = np.hstack([read_labels(teacher, "train") for teacher in teachers(inputs)])
+    tested_on = _tested_on(inputs)
+    return len(set(images[_leaks(images, tested_on, features) & ~_of_test_concept(concepts, tested_on)]))
+
+
 def training_epochs(
     trained_on: Sequence[Artifact], tested_on: Sequence[Artifact], features: PictureRows, channels: Sequence[str]
 ) -> list[Epochs]:
     """Reads training epochs only. Of the tests it reads the labels, to keep those concepts and pictures out."""
-    test_images, test_concepts = map(
-        np.concatenate, zip(*(read_labels(each, "test") for each in tested_on), strict=True)
-    )
-    test_rows = features.rows_of(test_images)
-    # Another subject may have another split, and one picture may have two file names.
+    # Another subject may have another split.
     return [
-        epochs.only(~np.isin(epochs.concepts, test_concepts) & ~np.isin(features.rows_of(epochs.images), test_rows))
+        epochs.only(~_of_test_concept(epochs.concepts, tested_on) & ~_leaks(epochs.images, tested_on, features))
         for epochs in (read_epochs(teacher, "train", channels) for teacher in trained_on)
     ]
 
 
 def load_training(inputs: Mapping[str, Artifact], features: PictureRows) -> TrainingData:
-    trained_on, tested_on = teachers(inputs), [inputs[name] for name in sorted(inputs) if name.startswith(TESTED_ON)]
+    trained_on, tested_on = teachers(inputs), _tested_on(inputs)
     channels = _shared_channels([*trained_on, *tested_on])
     subjects = training_epochs(trained_on, tested_on, features, channels)
     data = split_for_validation(subjects, features, channels, trained_on[0].info["sfreq"])
     if not any((data.signals[trials] != data.signals[data.fitted[0]]).any() for trials in data.fitted.split(64)):
         raise CaiaError("The training epochs are all zero, or all the same. Check the recordings and --channels.")
     return data
+
+
+def _sides(concepts: np.ndarray, rows: np.ndarray, held_out: np.ndarray, copies: np.ndarray) -> tuple[Tensor, Tensor]:
+    """Number each trial's concept, and list the trials to fit.
+
+    A picture and its copies count under one concept, a held-out one if they have any, so that none judges another.
+    """
+    names, numbers = np.unique(concepts, return_inverse=True)
+    rank = numbers + len(names) * ~np.isin(concepts, held_out)
+    for one, other in copies:
+        linked = (rows == one) | (rows == other)
+        rank[linked] = rank[linked].min(initial=2 * len(names))
+    if (rank < len(names)).all():
+        raise CaiaError("Every training picture is a copy of one that is held out. Record more different pictures.")
+    return torch.from_numpy(rank % len(names)), torch.from_numpy(np.flatnonzero(rank >= len(names)))
 
 
 def split_for_validation(
@@ -114,15 +147,16 @@ def split_for_validation(
         start += len(epochs.concepts)
     if not galleries:
         raise CaiaError("No subject saw two of the held-out concepts. Preprocess more days or concepts.")
+    numbers, fitted = _sides(concepts, rows[pictures], held_out, features.copies)
     return TrainingData(
         torch.from_numpy(
             subjects[0].signals if len(subjects) == 1 else np.concatenate([each.signals for each in subjects])
         ),
         torch.from_numpy(pictures),
         torch.arange(len(subjects)).repeat_interleave(torch.tensor([len(epochs.images) for epochs in subjects])),
-        torch.from_numpy(np.unique(concepts, return_inverse=True)[1]),
+        numbers,
         rows,
-        torch.from_numpy(np.flatnonzero(~np.isin(concepts, held_out))),
+        fitted,
         galleries,
         held_out.tolist(),
         channels,

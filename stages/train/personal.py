@@ -112,4 +112,4 @@ def build_personal(job: Job, settings: TrainSettings, device_name: str) -> dict[
         held_out, found["validation"] = joined(held_out, data, pictures)
         final = final.weighted_as(held_out)
     finished = save_model(job.out, final, held_out) | {"calibration": calibration or None}
-    return shared.info | about(job.inputs, settings) | found | finished
+    return shared.info | about(job.inputs, settings, pictures) | found | finished

@@ -7,17 +7,16 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from stages.datasets.depth import DARKEST, OVERSHOOT
 from stages.datasets.fmri.containers import HARMLESS, Variable
 from stages.datasets.fmri.study import reading
-from stages.datasets.pictures import BACKDROP, FORMATS, load_picture
+from stages.datasets.pictures import BACKDROP, load_picture, open_picture
 from stages.errors import CaiaError
 
 MOST_SIDE = 4096
 FILE_SIDE = 512  # the most at which picture files are read
 SAMPLE = 64
 CHANNELS = (1, 3, 4)
-OVERSHOOT = 0.25  # of white: resampling rings past the ends of the range
-DARKEST = 0.125  # of white: pictures that never get brighter are on some other scale
 
 
 def _spread(count: int) -> list[int]:
@@ -107,10 +106,8 @@ class PictureFiles:
     """Squares of the files' usual size."""
 
     def __init__(self, paths: Sequence[str | Path], fit: str = "crop") -> None:
-        self._paths, self._fit, sides = paths, fit, []
-        for path in (Path(paths[number]) for number in _spread(len(paths))):
-            with reading(path), Image.open(path, formats=FORMATS) as picture:
-                sides.append(min(picture.size))
+        self._paths, self._fit = paths, fit
+        sides = [min(open_picture(paths[number]).size) for number in _spread(len(paths))]
         self._side = min(FILE_SIDE, sorted(sides)[len(sides) // 2])
 
     def __call__(self, number: int) -> np.ndarray:
