@@ -33,6 +33,7 @@ def _columns(model: "Artifact") -> dict[str, object]:
         **(network if info["architecture"]["encoder"] != LINEAR else {}),
         "validation top-1": f"{validation['validation_top1']:.1%}",
         "held-out concepts": len(info["validation_concepts"]),
+        **({"copies of test pictures left out": copies} if (copies := info.get("copies_left_out")) else {}),
         **({"once adapted": f"{adapted['validation_top1']:.1%}"} if adapted and "linear" not in info else {}),
     }
 

@@ -134,6 +134,9 @@ class Pictures(Protocol):
     def files(self, shown: Sequence[Shown]) -> Mapping[str, str]:
         """The path of each image id in use."""
 
+    def labels(self, shown: Sequence[Shown]) -> Sequence[tuple[str, str, Split]]:
+        """The image id, concept and split of each picture in use."""
+
     def naming(self, shown: Sequence[Shown]) -> object:
         """All that epochs depend on: what the pictures are called and numbered, not what they show."""
 

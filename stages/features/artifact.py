@@ -20,11 +20,15 @@ class PictureRows:
     The features of the `sharp` picture are read as one more view, after those that `shape` counts.
     """
 
-    def __init__(self, stored: Artifact, pictures: Artifact, sharp: Artifact | None = None) -> None:
+    def __init__(
+        self, stored: Artifact, pictures: Artifact, sharp: Artifact | None = None, copies: Artifact | None = None
+    ) -> None:
         self._array = open_array(stored.path, "features" if stored.manifest.stage == "features" else "pair")
         self._sharp = open_array(sharp.path, "features") if sharp else None  # the same pictures, in the same order
         row_of = row_numbers(stored.path, IDS)
         self._row_of = {image: row_of[digest] for image, digest in pictures.manifest.sources.items()}
+        pairs = [[row_of[digest] for digest in pair] for pair in copies.info["pairs"]] if copies else []
+        self.copies = np.array(pairs + [pair[::-1] for pair in pairs], int).reshape(-1, 2)  # rows, both ways round
         self.shape, self.has_sharp = self._array.shape[1:], sharp is not None
         self.layer_widths = tuple(stored.info.get("layer_widths", self.shape[-1:]))
 
@@ -65,7 +69,7 @@ def stored_pictures(model_inputs: Mapping[str, Artifact]) -> Artifact:
 def picture_rows(model_inputs: Mapping[str, Artifact]) -> PictureRows:
     """Refuses features that the model's test data have shaped."""
     stored = stored_pictures(model_inputs)
-    rows = PictureRows(stored, model_inputs["pictures"], model_inputs.get("sharp"))
+    rows = PictureRows(stored, model_inputs["pictures"], model_inputs.get("sharp"), model_inputs.get("copies"))
     if "gains_from" in stored.info:
         _refuse_leaking_gains(stored, rows, model_inputs)
     return rows

@@ -75,7 +75,7 @@ def thumbnails_step(
     images: Iterable[str],
     fit: str | None = None,
 ) -> Step:
-    """Tiny ones for the audit, or with a `fit`, ones to look at."""
+    """Pictures to look at. Without a `fit`, it names the tiny ones that earlier releases stored for the audit."""
     digests = sorted({model_inputs["pictures"].manifest.sources[image] for image in images})
 
     def build(job: Job) -> dict[str, Any]:

@@ -7,13 +7,16 @@ from dataclasses import asdict
 from typing import Any
 
 from stages.audit.controls import Controls
+from stages.audit.likeness import copies_in
 from stages.audit.overlap import Overlap
 from stages.audit.verdict import NOT_RUN, Verdict
 from stages.errors import CaiaError
 from stages.pipeline.afterwards import inputs_of, reread_step, scores_step, thumbnails_step
 from stages.pipeline.choices import Choices
+from stages.pipeline.copies import Pairs, copies_of_model
 from stages.preprocess.artifact import epochs_among
 from stages.workspace.artifact import Artifact, Step
+from stages.workspace.checksums import digest_of_value
 from stages.workspace.store import Workspace
 
 log = logging.getLogger("caia")
@@ -38,6 +41,15 @@ class Audit:
         self._before_onset = reread_step(workspace, choices, inputs["test"], "prestimulus")
         self._thumbnails = thumbnails_step(workspace, choices, inputs, self._overlap.images)
 
+    def _pairs(self) -> Pairs:
+        """Where the pictures are gone, the thumbnails of an earlier release's audit stand in."""
+        try:
+            return copies_of_model(self._workspace, self._model)
+        except CaiaError:
+            if thumbnails := self._workspace.find(self._thumbnails):
+                return copies_in(thumbnails)
+            raise
+
     def run(self, pictures: int | None = None) -> dict[str, Any]:
         model, inputs, overlap, ensure = self._model, self._inputs, self._overlap, self._workspace.ensure
         log.info("auditing %s (%s)", model.manifest.label, model.key)
@@ -48,7 +60,7 @@ class Audit:
             "shuffled": controls.shuffled,
             "prestimulus": lambda: controls.prestimulus(lambda: ensure(self._before_onset)),
             "concepts": overlap.concepts,
-            "duplicates": lambda: overlap.duplicates(lambda: ensure(self._thumbnails)),
+            "duplicates": lambda: overlap.duplicates(self._pairs),
             "independence": lambda: controls.independence(reported),
         }
         recordings = [artifact.info for artifact in epochs_among(inputs)]
@@ -66,10 +78,11 @@ class Audit:
     def kept(self) -> Artifact:
         """The same as an artifact's `info`. Its key names what could be read, so restored files are audited anew."""
         model, inputs = self._model, {"model": self._model}
-        for step in (self._before_onset, self._thumbnails):
-            with suppress(CaiaError):
-                inputs[step.stage] = self._workspace.ensure(step)
-        label, settings = model.manifest.label, {"alpha": self._alpha}
+        label, settings = model.manifest.label, dict[str, Any](alpha=self._alpha)
+        with suppress(CaiaError):
+            inputs["prestimulus"] = self._workspace.ensure(self._before_onset)
+        with suppress(CaiaError):
+            settings["copies"] = digest_of_value(self._pairs())
         return self._workspace.ensure(
             Step("audit", 1, lambda _: self.run(), label, settings, inputs, model.manifest.files)
         )

@@ -7,6 +7,7 @@ from stages.datasets.settings import RELEASES
 from stages.datasets.trials import AbsentError, Source
 from stages.errors import CaiaError
 from stages.pipeline.choices import Choices
+from stages.pipeline.digesting import picture_digests
 from stages.pipeline.sources import Sources
 from stages.preprocess.settings import PreprocessSettings
 from stages.workspace.artifact import Artifact
@@ -51,7 +52,7 @@ def picture_files_of(
     for settings in _places(workspace, choices, model_inputs["test"]):
         with suppress(CaiaError, FileNotFoundError):
             paths = Sources(workspace, choices, settings).picture_files(subjects)
-            found = {digest: paths[image] for image, digest in workspace.digests.of(paths).items()}
+            found = {digest: paths[image] for image, digest in picture_digests(workspace, paths).items()}
             if found.keys() >= set(digests):
                 return found
     raise CaiaError(f"The picture files are gone or have changed since training. {PUT_BACK}")

@@ -83,6 +83,8 @@ class Plan:
         pictures = self.pictures  # planned first, so that the stored choices know them
         made = self.choices.carry_out(steps)
         self.workspace.ensure(pictures)
+        if any(step.stage in ("saliency", "features") for step in steps):  # the picture files may be deleted next
+            self.picture_steps.copies(self.subjects, False)
         return made
 
     def epochs(self, subject: str, fold: int | None = None) -> Step:
@@ -192,6 +194,7 @@ class Plan:
         """A joint or calibrated model is made from a shared one, which is trained once."""
         settings, (pictures, weights) = self.train_settings, self._picture_inputs
         test, teachers = self.epochs(subject, fold), self._teachers(subject)
+        pictures = pictures | self.picture_steps.copies({subject, *teachers}, bool(fold))
         taught: dict[str, Step] = {TRAINED_ON + teacher: self.epochs(teacher, fold) for teacher in teachers} | pictures
         inputs = taught | {TESTED_ON: test}
         label = _in_fold(f"{subject} {settings.split}" if settings.pooled else subject, fold)

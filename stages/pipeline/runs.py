@@ -9,6 +9,7 @@ from stages.datasets.trials import AbsentError
 from stages.errors import CaiaError
 from stages.pipeline.afterwards import scores_step
 from stages.pipeline.choices import Choices
+from stages.pipeline.copies import refuse_learned_copies
 from stages.pipeline.plan import Plan
 from stages.pipeline.sources import Sources
 from stages.preprocess.settings import PreprocessSettings
@@ -74,6 +75,8 @@ def scored_folds(workspace: Workspace, models: Sequence[Artifact], device: str =
     """Score the models of one result, or read their stored scores."""
     from stages.evaluate.results import Scored  # SciPy is slow to import
 
+    for model in models:
+        refuse_learned_copies(workspace, model)
     return [Scored.from_artifact(workspace.ensure(scores_step(workspace, model, device))) for model in models]
 
 

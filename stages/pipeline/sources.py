@@ -17,6 +17,7 @@ from stages.datasets.trials import AbsentError, Shown, Source
 from stages.errors import CaiaError, a_few
 from stages.features.backbones import CLIP_RN50, RN50, Backbone
 from stages.pipeline.choices import Choices
+from stages.pipeline.digesting import picture_digests
 from stages.pipeline.lazy import build_with
 from stages.weights.published import Published
 from stages.workspace.artifact import Manifest
@@ -189,12 +190,15 @@ class Sources:
             files |= self.dataset.pictures.files(shown)
         return files
 
+    def labels(self, subject: str) -> Sequence[tuple[str, str, str]]:
+        return self.dataset.pictures.labels(self._shown(subject))
+
     def pictures(self, subjects: Sequence[str]) -> dict[str, str]:
         """The content digest of each."""
         if self.pictures_are_gone:
             return self._workspace.get(self.seen.pictures, "pictures").manifest.sources
         try:
-            return self._workspace.digests.of(self.picture_files(subjects))
+            return picture_digests(self._workspace, self.picture_files(subjects))
         except FileNotFoundError as error:
             require_downloaded([Path(error.filename)])
             raise
