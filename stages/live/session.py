@@ -1,12 +1,14 @@
 """Matches markers to samples as both come in, and ranks each event once its last sample is there."""
 
 import heapq
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
+from stages.datasets.catalogue import file_name
 from stages.live.buffer import Buffer
 from stages.portable.chain import Chain, UnusableError
 from stages.portable.events import Event
@@ -22,6 +24,19 @@ MOST_WAITING = 10_000
 CHUNK = 1024  # the most samples that may be added at a time
 
 
+def _spelt(name: str) -> str:
+    return name.strip().replace("\\", "/").casefold()
+
+
+def _names_of(pictures: Sequence[str]) -> dict[str, str]:
+    """Return the picture that each path or file name can only mean. A bare word or number may be a category's."""
+    meant = defaultdict(list)
+    for picture in pictures:
+        for name in {_spelt(picture), file_name(_spelt(picture))}:
+            meant[name].append(picture)
+    return {name: found[0] for name, found in meant.items() if len(found) == 1}
+
+
 @dataclass(order=True)
 class _Waiting:
     stamp: float
@@ -30,8 +45,9 @@ class _Waiting:
 
 
 class Session:
-    def __init__(self, ranker: Ranker, repetitions: int | None, top: int, jitter: float) -> None:
-        self._ranker, self._evidence = ranker, Evidence(repetitions, MARKERS_KEPT)
+    def __init__(self, ranker: Ranker, repetitions: int | Literal["auto"] | None, top: int, jitter: float) -> None:
+        self._ranker, self._evidence = ranker, Evidence(None if repetitions == "auto" else repetitions, MARKERS_KEPT)
+        self._names = _names_of(ranker.pictures) if repetitions == "auto" else None
         self._top, self._jitter = top, jitter
         self._waiting: list[_Waiting] = []
         self._events = 0
@@ -83,7 +99,9 @@ class Session:
             try:
                 if (trial := self._trial(self._waiting[0], final)) is None:
                     return
-                ranking = self._ranker.rank(event, *self._evidence.add(event.marker, trial), self._top)
+                picture = event.marker if self._names is None else self._names.get(_spelt(event.marker))
+                evidence = (trial, 1) if picture is None else self._evidence.add(picture, trial)
+                ranking = self._ranker.rank(event, *evidence, self._top)
             except UnusableError as problem:
                 ranking = Ranking(*event, problem=str(problem))
             heapq.heappop(self._waiting)

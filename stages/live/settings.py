@@ -1,4 +1,4 @@
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
 
@@ -14,8 +14,8 @@ class LiveSettings(Settings):
     marker: Annotated[tuple[str, ...], BeforeValidator(phrases)] = Field(
         (), description="Decode only these markers. By default every one."
     )
-    repetitions: Repetitions = Field(
-        None, description=f"{REPETITIONS} Give 1 if markers do not tell the pictures apart.  [default: all]"
+    repetitions: Repetitions | Literal["auto"] = Field(
+        "auto", description=f"{REPETITIONS} 'auto' averages only markers that are a gallery picture's file name."
     )
     top: PositiveInt = Field(5, description="How many candidates to give.")
     unit: Annotated[str, one_of(["V", "mV", "uV", "T", "pT", "fT"], **{"\N{MICRO SIGN}v": "uV"})] | None = Field(

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,15 @@ from stages.datasets.trials import AbsentError
 from stages.errors import CaiaError
 from stages.pipeline.choices import Choices, Prepared
 from stages.pipeline.config import Values, with_paths
+from stages.pipeline.copies import VERSION as COPIES_VERSION
 from stages.pipeline.digesting import picture_digests
 from stages.pipeline.lazy import build_with
 from stages.pipeline.plan import Plan
-from stages.reconstruct.prepare.settings import DEFAULT_SOURCE, PrepareSettings
+from stages.reconstruct.prepare.settings import COPIES, DEFAULT_SOURCE, PrepareSettings, earlier_keys
 from stages.workspace.artifact import Job, Manifest, Step
 from stages.workspace.checksums import digest_of_value
 from stages.workspace.origins import Origin
-from stages.workspace.store import Workspace
+from stages.workspace.store import DamagedError, Workspace
 
 log = logging.getLogger("caia")
 
@@ -40,6 +42,28 @@ def _fingerprints(workspace: Workspace, source: Path, files: Mapping[str, Path])
         | ({"picture files": digest_of_value(pictures)} if pictures else {})
         | ({SIMULATED_MARK: "present"} if marked else {})
     )
+
+
+def review_of(workspace: Workspace, step: Step) -> dict[str, Any]:
+    """Say what copies an artifact holds, if it is there and a release that sought none prepared it."""
+    if COPIES in step.settings or not workspace.path_of(step).exists():
+        return {}
+
+    def review() -> dict[str, Any]:
+        return build_with("reconstruct.prepare.repeats:review", workspace.get(step.key, STAGE))
+
+    with suppress(DamagedError):
+        return workspace.notes.recall(["review", COPIES_VERSION, step.key], review)
+    return {}
+
+
+def _or_earlier(workspace: Workspace, step: Step) -> Step:
+    """What an earlier release prepared stands if it has no rows to drop, since encoding anew can take hours."""
+    for settings in earlier_keys(step.settings):
+        earlier = replace(step, settings=settings)
+        if (review := review_of(workspace, earlier)) and not review["leaks"]:
+            return earlier
+    return step
 
 
 def _from_files(
@@ -64,9 +88,9 @@ def _from_files(
             arguments = layout, subject, files, source, settings
             return described | build_with("reconstruct.prepare.build:build_prepared", job, *arguments)
 
-        record = Prepared(chosen=chosen, settings=in_key, sources=sources, files=len(files))
         origin = Origin({name: chosen[name] for name in ("source", "images")}, files.values)
-        return Step(STAGE, VERSION, build, subject, in_key, sources=sources, origin=origin), record
+        planned = _or_earlier(workspace, Step(STAGE, VERSION, build, subject, in_key, sources=sources, origin=origin))
+        return planned, Prepared(chosen=chosen, settings=dict(planned.settings), sources=sources, files=len(files))
 
     return {subject: step(subject, files) for subject, files in subjects.items()}
 
@@ -88,7 +112,8 @@ def _unrecorded(workspace: Workspace, settings: PrepareSettings, place: str) -> 
     for folder in workspace.folders(STAGE):
         with suppress(CaiaError):
             made = workspace.manifest(folder)
-            if made.info.get("source") == place and made.settings == settings.key_for(made.settings["layout"]):
+            in_key = settings.key_for(made.settings["layout"])
+            if made.info.get("source") == place and made.settings in [in_key, *earlier_keys(in_key)]:
                 found.append(made)
     wanted = settings.subject or {made.label for made in found}
     found = sorted((made for made in found if made.label in wanted), key=lambda made: made.label)
@@ -126,7 +151,7 @@ def _from_epochs(workspace: Workspace, choices: Choices, settings: PrepareSettin
             return {"layout": "epochs", "subject": subject} | info
 
         inputs = {"epochs": plan.epochs(subject), "pictures": plan.pictures}
-        return Step(STAGE, VERSION, build, subject, in_key | {"fit": recording.fit}, inputs)
+        return _or_earlier(workspace, Step(STAGE, VERSION, build, subject, in_key | {"fit": recording.fit}, inputs))
 
     return [step(subject) for subject in settings.subject or plan.subjects]
 

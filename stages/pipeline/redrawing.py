@@ -11,7 +11,7 @@ from stages.pipeline.choices import Choices
 from stages.pipeline.config import Values
 from stages.pipeline.judging import quality_step
 from stages.pipeline.lazy import build_with
-from stages.pipeline.preparing import prepared_steps
+from stages.pipeline.preparing import prepared_steps, review_of
 from stages.pipeline.refining import Refining
 from stages.reconstruct.checkpoint import VDVAE
 from stages.reconstruct.metrics.settings import QualitySettings
@@ -106,7 +106,9 @@ class Redrawing:
         """The scores, with those of refined pictures if wanted. By default, if they have been made."""
         refining = Refining(self)
         refined = refining.finished(subject) if refine is None else refining.refined(subject) if refine else None
-        return quality_step(self.workspace, self.redrawn(subject), settings, refined, self.device)
+        step = quality_step(self.workspace, self.redrawn(subject), settings, refined, self.device)
+        review = review_of(self.workspace, self.prepared[subject])  # its earlier scores took no account of these
+        return replace(step, settings={**step.settings, **review}) if any(review.values()) else step
 
     def carry_out(self, steps: Sequence[Step]) -> list[Artifact]:
         return self.choices.carry_out(steps)

@@ -11,6 +11,8 @@ from stages.reconstruct.metrics.measure import Judge, require_few_enough
 from stages.reconstruct.metrics.summary import summarise
 from stages.reconstruct.origin import origin_of
 from stages.reconstruct.prepare.artifact import open_pictures, read_ids
+from stages.reconstruct.prepare.repeats import review
+from stages.reconstruct.prepare.settings import COPIES
 from stages.workspace.arrays import write_arrays
 from stages.workspace.artifact import Artifact, Job
 from stages.workspace.resuming import SCRATCH
@@ -33,5 +35,7 @@ def build_quality(
     crossed = {"refined_filtered - unfiltered", "refined_unfiltered - filtered"}
     differences = {name: each for name, each in summary["differences"].items() if name not in crossed}
     facts = {name: prepared.info[name] for name in FACTS} | origin_of(prepared.info)
-    facts |= {"seen_in_training": bool(prepared.info["test_pictures_in_train"])}
-    return facts | summary | {"differences": differences, "cautions": prepared.info["cautions"] + summary["cautions"]}
+    if COPIES not in prepared.manifest.settings:
+        facts["test_pictures_in_train"] = review(prepared)["seen"]
+    facts |= {"seen_in_training": bool(facts["test_pictures_in_train"])}
+    return facts | summary | {"differences": differences, "cautions": prepared.info["cautions"]}

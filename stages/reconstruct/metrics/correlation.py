@@ -21,10 +21,11 @@ def correlations(redrawn: np.ndarray, seen: np.ndarray) -> np.ndarray:
     return (products / np.outer(*lengths)).clip(-1, 1)
 
 
-def two_way(r: np.ndarray) -> np.ndarray:
+def two_way(r: np.ndarray, wrong: np.ndarray | None = None) -> np.ndarray:
     """For each row, the share of wrong pictures that correlate strictly less than the right one, on the diagonal.
 
-    A blank reconstruction prefers no picture, and earns chance.
+    By default all others are `wrong`. A blank reconstruction prefers no picture, and earns chance.
     """
-    beaten = (r < r.diagonal()[:, None]).sum(1) / (len(r) - 1)
-    return np.where(r.any(1), beaten, 0.5)
+    wrong = ~np.eye(len(r), dtype=bool) if wrong is None else wrong
+    beaten = ((r < r.diagonal()[:, None]) & wrong).sum(1) / wrong.sum(1).clip(1)
+    return np.where(r.any(1) & wrong.any(1), beaten, 0.5)

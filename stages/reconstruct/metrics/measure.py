@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import xxhash
 from PIL import Image
 from safetensors.numpy import load, save
 
@@ -14,6 +13,7 @@ from stages.reconstruct.metrics.correlation import correlations, two_way
 from stages.reconstruct.metrics.networks import weights_of
 from stages.reconstruct.metrics.pixels import Compared, at_size, resized_bytes
 from stages.reconstruct.metrics.protocols import METRICS, NETWORK_SIZES
+from stages.reconstruct.prepare.repeats import look_at, repeats_among
 from stages.workspace.checksums import keep, kept
 
 MOST_PAIRS = 5000  # identification compares all with all, in memory
@@ -38,23 +38,18 @@ class Judge:
         """Features that are kept in `scratch` survive a kill."""
         require_few_enough(len(seen))
         self._seen, self._protocol, self._scratch = seen, protocol, scratch
-        digests = [xxhash.xxh3_128_hexdigest(np.ascontiguousarray(picture).data) for picture in seen]
-        # Copies of a picture share one column, so that they tie exactly.
+        looks = look_at(seen)
+        digests = [digest for digest, _ in looks]
         _, self._distinct, self._column = np.unique(digests, return_index=True, return_inverse=True)
+        self.wrong = ~repeats_among(looks)  # a repeat of the right picture is no wrong answer
         smallest = np.array(min((picture.shape[:2] for picture in seen), key=lambda size: (np.prod(size), size)))
         self.own_size = np.ceil(smallest * min(1, LARGEST_OWN_SIZE / smallest.max())).astype(int).tolist()
-
-    @property
-    def best_two_way(self) -> float:
-        """Below 1 if a seen picture is repeated, because a tie with its copy counts as wrong."""
-        copies = np.bincount(self._column)[self._column]
-        return float(np.mean(len(copies) - copies) / max(1, len(copies) - 1))
 
     def _scored(self, metric: str, redrawn: np.ndarray, seen: np.ndarray) -> Values:
         r = correlations(redrawn, seen)[:, self._column]
         if METRICS[metric].kind == "distance":
             return {metric: 1 - r.diagonal()}
-        found = {metric: two_way(r)} if len(self._distinct) > 1 else {}
+        found = {metric: two_way(r, self.wrong)} if self.wrong.any() else {}
         return found | ({"pixel_correlation": r.diagonal().copy()} if metric == "pixel_two_way" else {})
 
     def pixel_likeness(self, sets: Mapping[str, Pictures]) -> dict[str, Values]:

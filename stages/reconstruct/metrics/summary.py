@@ -23,15 +23,20 @@ def _figures(values: Values, differences: bool = False) -> dict[str, float | Non
     return figures
 
 
+def _by_pairs(values: Values, rivals: np.ndarray) -> Values:
+    """Weigh two-way scores by their number of wrong pictures, or always drawing a repeated picture would beat chance."""
+    weighed = dict(values)
+    for name, each in values.items():
+        if METRICS[name].kind == "two-way" and np.ptp(rivals):
+            mean = np.average(each, weights=rivals)
+            weighed[name] = mean + (each - mean) * rivals / rivals.mean()
+    return weighed
+
+
 def summarise(judge: Judge, values: Mapping[str, Values], protocol: str, networks: Mapping[str, str]) -> dict[str, Any]:
     """`networks` has the digest of each one that ran. Every set is compared with each earlier one."""
     first, files = next(iter(values.values())), weights_of(protocol)
-    cautions = []
-    if 0 < judge.best_two_way < 1:
-        cautions.append(
-            "Some seen pictures are repeated. A tie with a copy counts as wrong, "
-            f"so the best two-way score is {judge.best_two_way:.3f}."
-        )
+    values = {name: _by_pairs(each, judge.wrong.sum(1)) for name, each in values.items()}
     return {
         "protocol": protocol,
         "n_pictures": len(first["ssim"]),
@@ -44,7 +49,7 @@ def summarise(judge: Judge, values: Mapping[str, Values], protocol: str, network
             for name, metric in METRICS.items()
             if name not in first
         },
-        "cautions": cautions,
+        "cautions": [],
         "results": {name: _figures(each) for name, each in values.items()},
         "differences": {
             f"{later} - {earlier}": _figures({m: values[later][m] - values[earlier][m] for m in first}, True)

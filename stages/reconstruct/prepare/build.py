@@ -13,7 +13,7 @@ from stages.datasets.fmri.study import UNSPLIT, Study
 from stages.reconstruct.prepare.columns import choose_columns
 from stages.reconstruct.prepare.pictures import write_pictures
 from stages.reconstruct.prepare.settings import PrepareSettings
-from stages.reconstruct.prepare.splitting import copied_rows, split_rows
+from stages.reconstruct.prepare.splitting import split_rows
 from stages.workspace.arrays import write_arrays
 from stages.workspace.artifact import Job
 from stages.workspace.resuming import SCRATCH
@@ -21,28 +21,25 @@ from stages.workspace.resuming import SCRATCH
 CAUTIONS = {
     "test_pictures_in_train": "{:,} of {:,} test rows show a picture that is also in training, so the scores are "
     "for seen pictures, not new ones. 'prepare --unseen' drops those training rows.",
-    "test_responses_in_train": "{:,} of {:,} test responses are exact copies of training responses, which inflates "
-    "every score. Remove them from the source.",
     "missing_features": "Columns that are NaN or infinite in training were dropped: {:,}.",
     "filled_values": "NaN or infinite values were given their column's training mean: {:,}.",
 }
 
 
 def write_study(job: Job, study: Study, settings: PrepareSettings) -> dict[str, Any]:
-    parts, remarks = split_rows(study.parts, settings)
+    parts, shared, remarks = split_rows(study.parts, settings)
     columns, dropped = choose_columns(parts["train"].responses, study.scale)
     write_arrays(job.out, kept=columns.kept, train_mean=columns.mean)
-    digests = {}
     for split, part in parts.items():
-        digests[split] = write_pictures(job.out, split, part)
-        arrays = {"responses": columns.applied(part.responses), "picture": digests[split], "image": part.images}
+        digests = write_pictures(job.out, split, part)
+        arrays = {"responses": columns.applied(part.responses), "picture": digests, "image": part.images}
         arrays |= {} if part.captions is None else {"captions": part.captions}
         write_arrays(job.out, **{f"{split}_{name}": array for name, array in arrays.items()})
 
     train, test = parts["train"], parts["test"]
     counts = {
-        "test_pictures_in_train": int(np.isin(digests["test"], digests["train"]).sum()),
-        "test_responses_in_train": copied_rows(train.responses, test.responses),
+        **shared,
+        "test_responses_in_train": 0,
         "missing_features": dropped["missing"],
         "constant_features": dropped["constant"],
         "filled_values": sum(int((~np.isfinite(part.responses)).sum(0)[columns.kept].sum()) for part in (train, test)),

@@ -3,29 +3,15 @@
 from pathlib import Path
 
 import numpy as np
-import xxhash
 from PIL import Image
 
 from stages.datasets.fmri.study import Part
 from stages.parallel import progress, threaded
 from stages.reconstruct.prepare.artifact import FULL, LARGE, MEDIUM, SMALL
+from stages.reconstruct.prepare.repeats import digest_of
 from stages.workspace.arrays import Layout
 from stages.workspace.blocks import Blocks
 from stages.workspace.rows import BLOCK
-
-
-def _digest(picture: np.ndarray) -> str:
-    return xxhash.xxh3_128_hexdigest(np.ascontiguousarray(picture).data, seed=picture.shape[1])
-
-
-def digests_of(part: Part) -> np.ndarray:
-    numbers = part.numbers.tolist()
-    with progress("comparing pictures", len(numbers), "picture") as bar:
-        digests = []
-        for digest in threaded(lambda number: _digest(part.picture(number)), numbers):
-            digests.append(digest)
-            bar.update()
-    return np.array(digests)
 
 
 def _sizes(split: str, height: int, width: int) -> dict[str, tuple[int, int]]:
@@ -48,7 +34,7 @@ def write_pictures(out: Path, split: str, part: Part) -> np.ndarray:
         block, digests = numbers[start : start + BLOCK], []
         copies = {name: np.empty((len(block), *size, 3), np.uint8) for name, size in sizes.items()}
         for row, picture in enumerate(map(part.picture, block)):
-            digests.append(_digest(picture))
+            digests.append(digest_of(picture))
             image = Image.fromarray(picture)
             for name, (height, width) in sizes.items():
                 copies[name][row] = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))

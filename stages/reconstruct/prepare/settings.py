@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +10,7 @@ from stages.settings import Settings, Subjects, names, one_of, phrases, words
 DATASETS = ("auto", "nsd", "brain-diffuser", "algonauts", "arrays", "epochs")
 DEFAULT_SOURCE = Path("data/nsd")
 NSD_SCANS = 40
+COPIES = "copies"  # in the key of what was prepared with a search for them
 # The settings that each layout reads. The files' content, not their place, goes into keys.
 PLACES, SPLITTING = {"source", "images"}, {"test_share", "split_seed"}
 READS = {
@@ -53,7 +55,7 @@ class PrepareSettings(Settings):
         0.1, gt=0, lt=1, description="The share of pictures to hold out, where no split is given."
     )
     split_seed: int = Field(0, ge=0, description="Chooses those pictures.")
-    unseen: bool = Field(False, description="Drop the training rows whose picture is also a test picture.")
+    unseen: bool = Field(True, description="Drop the training rows that show a test picture, or a copy of one.")
 
     def key_for(self, layout: str) -> dict[str, Any]:
         """Refuses a setting that the layout would ignore."""
@@ -63,4 +65,11 @@ class PrepareSettings(Settings):
         for name in changed.keys() - READS[layout] - {"unseen"}:
             takers = " and ".join(other for other, names in READS.items() if name in names)
             raise CaiaError(f"--{name.replace('_', '-')} is for {takers}, and the source is {layout}. Leave it out.")
-        return {"layout": layout} | {name: value for name, value in changed.items() if name not in PLACES}
+        kept = {name: value for name, value in changed.items() if name not in PLACES}
+        return {"layout": layout, COPIES: "sought"} | kept
+
+
+def earlier_keys(in_key: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Return the settings under which a release that sought no copies may have stored the same rows."""
+    plain = {name: value for name, value in in_key.items() if name not in (COPIES, "unseen")}
+    return [plain, plain | {"unseen": True}] if in_key.get("unseen", True) else [plain]

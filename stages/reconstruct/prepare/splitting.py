@@ -1,26 +1,29 @@
 """Decides which rows train and which test."""
 
-from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 import xxhash
 
 from stages.datasets.fmri.study import UNSPLIT, Part
 from stages.errors import CaiaError
-from stages.reconstruct.prepare.pictures import digests_of
+from stages.reconstruct.prepare.repeats import Look, look_at, shared_rows
 from stages.reconstruct.prepare.settings import PrepareSettings
 
 FEWEST_TRAINING_ROWS = 4
 
 
-def _held_out(whole: Part, share: float, seed: int) -> dict[str, Part]:
-    """All showings of a picture stay on one side."""
-    digests = digests_of(whole)
-    pictures = list(dict.fromkeys(digests.tolist()))
-    is_test = np.isin(
-        digests, np.random.default_rng(seed).permutation(pictures)[: max(2, round(share * len(pictures)))]
-    )
-    return {"train": whole.only(~is_test), "test": whole.only(is_test)}
+def _held_out(looks: list[Look], share: float, seed: int) -> np.ndarray:
+    """Tell the test rows. All showings of a picture stay on one side."""
+    digests = [digest for digest, _ in looks]
+    pictures = list(dict.fromkeys(digests))
+    return np.isin(digests, np.random.default_rng(seed).permutation(pictures)[: max(2, round(share * len(pictures)))])
+
+
+def copied_rows(these: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Tell which of these responses are also among the others, which no two measurements would be."""
+    digests = ([xxhash.xxh3_128_hexdigest(row.tobytes()) for row in rows] for rows in (these, others))
+    return np.isin(*digests)
 
 
 def _check(parts: dict[str, Part]) -> None:
@@ -33,7 +36,8 @@ def _check(parts: dict[str, Part]) -> None:
     if trained < FEWEST_TRAINING_ROWS or not tested:
         raise CaiaError(
             f"That leaves {trained} training and {tested} test rows, and at least {FEWEST_TRAINING_ROWS} and 1 are "
-            "needed. Give more pictures, or check --test-share, --unseen and --scans."
+            "needed. Give more pictures, or check --test-share and --scans. Rows that show a test picture train "
+            "only with --no-unseen."
         )
     shapes = ["{} x {}".format(*part.picture(part.numbers[0]).shape) for part in (parts["train"], parts["test"])]
     if shapes[0] != shapes[1]:
@@ -42,27 +46,26 @@ def _check(parts: dict[str, Part]) -> None:
         )
 
 
-def split_rows(given: dict[str, Part], settings: PrepareSettings) -> tuple[dict[str, Part], list[str]]:
-    """With a sentence for each kind of row that was dropped."""
+def split_rows(given: dict[str, Part], settings: PrepareSettings) -> tuple[dict[str, Part], dict[str, int], list[str]]:
+    """Also count what the two sides shared, and give a sentence for rows that held nothing."""
     parts, remarks = {}, []
     for split, part in given.items():
         recorded = np.isfinite(part.responses).any(1)
         parts[split] = part if recorded.all() else part.only(recorded)
         if lost := part.images[~recorded].tolist():
             remarks.append(f"Rows with no finite value were dropped: {len(lost):,}, the first being {lost[0]}.")
-    if UNSPLIT in parts:
-        parts = _held_out(parts[UNSPLIT], settings.test_share, settings.split_seed)
-    elif settings.unseen and (seen := np.isin(digests_of(parts["train"]), digests_of(parts["test"]))).any():
-        parts["train"] = parts["train"].only(~seen)
-        remarks.append(f"Training rows that show a test picture were dropped: {seen.sum():,}.")
+    if UNSPLIT not in parts:
+        _check(parts)
+    looks = {split: look_at(part.numbers.tolist(), part.picture) for split, part in parts.items()}
+    if whole := parts.get(UNSPLIT):
+        is_test = _held_out(looks[UNSPLIT], settings.test_share, settings.split_seed)
+        sides = {"train": ~is_test, "test": is_test}
+        parts = {split: whole.only(rows) for split, rows in sides.items()}
+        looks = {split: list(compress(looks[UNSPLIT], rows)) for split, rows in sides.items()}
+    leaking, seen = shared_rows(looks["train"], looks["test"])
+    leaking = (leaking & settings.unseen) | copied_rows(parts["train"].responses, parts["test"].responses)
+    if leaking.any():
+        parts["train"] = parts["train"].only(~leaking)
     _check(parts)
-    return parts, remarks
-
-
-def copied_rows(train: np.ndarray, test: np.ndarray) -> int:
-    """How many test responses are also training responses, which no two measurements would be."""
-
-    def digests(rows: np.ndarray) -> Iterator[int]:
-        return (xxhash.xxh3_128_intdigest(row.tobytes()) for row in rows)
-
-    return sum(map(set(digests(train)).__contains__, digests(test)))
+    counts = {"copies_left_out": int(leaking.sum()), "test_pictures_in_train": 0 if settings.unseen else int(seen.sum())}
+    return parts, counts, remarks
