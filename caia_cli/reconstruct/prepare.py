@@ -34,6 +34,8 @@ def _remarks(prepared: "Artifact") -> Iterator[str]:
         yield "; ".join(f"{kind} from {' and '.join(names.values())}" for kind, names in info["arrays"].items())
     if "order" in info:
         yield f"read the flattened pictures by {info['order']}; if they come out on their side, see --order"
+    if dropped := info.get("copies_left_out"):
+        yield f"training rows that repeat a test picture or a test response were dropped: {dropped:,}"
     yield from (f"warning: {caution}" for caution in info["cautions"])
 
 
