@@ -170,14 +170,14 @@ def test_a_single_set_holds_out_whole_pictures(empty):
     assert tests[0] == tests[2] != tests[1]
 
 
-def test_what_training_shares_with_the_test_is_noticed(empty):
-    arrays = split(RESPONSES[[*range(23), 5]], COLOUR[[*range(21), 0, 0, 5]])
+def test_what_training_shares_with_the_test_is_dropped(empty):
+    arrays = split(RESPONSES[[*range(23), 7]], COLOUR[[*range(21), 0, 0, 5]])
     arrays["test_images"] = arrays["test_images"] / 255
-    result = empty.ok(PREPARE, save(empty, "npz", arrays))
-    assert "3 of 4 test rows show a picture" in result.stderr and "1 of 4 test responses are exact" in result.stderr
+    assert "were dropped: 3" in empty.ok(PREPARE, save(empty, "npz", arrays)).stderr
     made = prepared(empty, arrays, "--unseen")
     assert manifest(made)["info"]["test_pictures_in_train"] == 0
-    np.testing.assert_array_equal(array(made, "train_responses"), np.delete(RESPONSES[:20], [0, 5], 0))
+    np.testing.assert_array_equal(array(made, "train_responses"), np.delete(RESPONSES[:20], [0, 5, 7], 0))
+    assert "3 of 4 test rows show a picture" in empty.ok(PREPARE, "study.npz --no-unseen").stderr
 
 
 def test_gaps_and_constants_are_judged_on_training_rows(empty):
@@ -273,11 +273,12 @@ def test_only_hdf5_needs_the_extra(empty, monkeypatch):
 
 
 @needs_shared
-@pytest.mark.parametrize(("name", "white", "seen"), [("digit69", 255, 0), ("miyawaki_structured", 1, 12)])
+@pytest.mark.parametrize(("name", "white", "seen"), [("digit69", 255, 0), ("miyawaki_structured", 1, 51)])
 def test_real_files_need_no_options(empty, name, white, seen):
     path = SHARED / f"fmri/{name}_28x28.mat"
     made, stored = empty.made(PREPARE, path), loadmat(path)
     upright = stored["stimTest"].reshape(-1, 28, 28).transpose(0, 2, 1) * (255 / white)
     np.testing.assert_allclose(array(made, "test_full")[..., 1], upright, atol=0.501)
-    np.testing.assert_array_equal(array(made, "train_responses"), stored["fmriTrn"].astype(np.float32))
-    assert manifest(made)["info"]["test_pictures_in_train"] == seen
+    new = (stored["stimTrn"][:, None] != stored["stimTest"]).any(2).all(1)
+    np.testing.assert_array_equal(array(made, "train_responses"), stored["fmriTrn"][new].astype(np.float32))
+    assert manifest(made)["info"]["copies_left_out"] == seen

@@ -97,7 +97,7 @@ def test_live_on_a_replayed_recording_ranks_as_decode_does(exported):
     mne.concatenate_raws([raw, raw.copy()]).save(exported.root / "two_raw.fif", verbose="error")
     with exported.start("replay two_raw.fif --speed 20 --name", name) as replay:
         try:
-            lines = listen(exported, name, "--stop-after 3")
+            lines = listen(exported, name, "--stop-after 3 --repetitions all")
             printed, log = replay.communicate(timeout=60)
             assert "13.2 s and 38 markers" in printed and next_command(log) == "live MODEL --gallery FOLDER"
         finally:
@@ -120,7 +120,17 @@ def test_live_skips_what_a_replayed_recording_marks_bad(exported):
             lines = listen(exported, name, "--events 3 --stop-after 20")
         finally:
             replay.kill()
-    assert [line.get("repetitions") for line in lines if line["type"] in ("ranking", "skipped")] == [1, None, 2]
+    assert [line.get("repetitions") for line in lines if line["type"] in ("ranking", "skipped")] == [1, None, 1]
+
+
+def test_by_default_only_markers_that_name_a_picture_are_averaged(rig):
+    start, raw, _, pictures = rig
+    live, (samples, stamps), name = start("auto"), timed(raw), pictures[0].rpartition("/")[2]
+    markers = ["stimulus", "3", pictures[0], "stimulus", "3", name, pictures[1], pictures[0].partition("/")[0]]
+    for number, marker in enumerate(markers):
+        live.add_marker(marker, START + 1 + number / 2)
+    ranked = of_type(fed(live, samples, stamps), "ranking")
+    assert [line["repetitions"] for line in ranked] == [1, 1, 1, 1, 1, 2, 1, 1]
 
 
 def outlets_of(name, channels, unit, source):

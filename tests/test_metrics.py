@@ -78,12 +78,14 @@ def test_identical_reconstructions_score_chance(empty, guess):
     assert (found["pixcorr"] == 0) == (guess.std() == 0)
 
 
-def test_a_repeated_true_picture_ties_with_its_copy(empty):
-    seen = scenes(3)[[0, 1, 2, 0]]
-    save_pairs(empty.root, seen, seen)
+def test_a_repeated_true_picture_is_no_wrong_answer(empty):
+    seen = list(scenes(3, (64, 64))[[0, 1, 2, 0, 0]])
+    seen[4] = np.asarray(Image.fromarray(seen[4]).resize((50, 50)))
+    save_pairs(empty.root, [seen[row] for row in (4, 1, 2, 0, 0)], seen)
     found = empty.json(SCORE)
-    assert found["pixel_two_way"] == pytest.approx(5 / 6)
-    assert "0.833" in found["cautions"][0]
+    assert (found["pixel_two_way"], found["cautions"]) == (1, [])
+    save_pairs(empty.root, [seen[0]] * 5, seen)
+    assert empty.json(SCORE)["pixel_two_way"] == pytest.approx(0.5)
 
 
 def test_one_pair_has_no_identification(empty):

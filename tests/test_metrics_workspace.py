@@ -32,7 +32,8 @@ def test_the_filter_is_scored_beside_its_baseline_with_a_paired_interval(empty):
 
 def test_test_pictures_from_training_are_labelled(empty):
     save_study(empty.root / "study", [0, 31, 32])
-    empty.ok("reconstruct run --source study --bands 0")
+    np.save(path := empty.root / "study/subj01/nsd_test_fmriavg_nsdgeneral_sub1.npy", np.load(path) + 1)
+    empty.ok("reconstruct run --source study --bands 0 --no-unseen")
     assert "SEEN IN TRAINING" in empty.ok("reconstruct eval").stdout.splitlines()[0]
     (found,) = empty.json("reconstruct eval")["subjects"]
     assert (found["seen_in_training"], list(found["results"]), found["differences"]) == (True, ["unfiltered"], {})
@@ -40,7 +41,7 @@ def test_test_pictures_from_training_are_labelled(empty):
 
 @needs_shared
 @pytest.mark.parametrize(
-    ("file", "known"), [("digit69_28x28", (0.782, 0.944)), ("miyawaki_structured_28x28", (0.965, 0.962))]
+    ("file", "known"), [("digit69_28x28", (0.782, 0.944)), ("miyawaki_structured_28x28", (0.965, 0.990))]
 )
 def test_a_plain_ridge_on_real_fmri_gets_its_known_pixel_scores(file, known):
     data = io.loadmat(SHARED / f"fmri/{file}.mat")

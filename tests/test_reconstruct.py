@@ -273,7 +273,7 @@ def test_real_digits_come_out_as_well_as_by_plain_ridge(empty):
 
 @needs_shared
 def test_real_patterns_are_labelled_as_seen_in_training(empty):
-    result = empty.ok("reconstruct run --source", SHARED / "fmri/miyawaki_structured_28x28.mat")
+    result = empty.ok("reconstruct run --source", SHARED / "fmri/miyawaki_structured_28x28.mat", "--no-unseen")
     assert "SEEN IN TRAINING" in result.stdout
     (scores,) = empty.json("reconstruct run")["subjects"]
     assert min(each["pixel_correlation"] for each in scores["results"].values()) >= 0.965

@@ -18,6 +18,7 @@ from stages.parallel import threaded, tracked
 Item = TypeVar("Item")
 
 SIDE, CELLS = 48, 8  # pixels a side of a sketch, and of its outline
+COARSE, FINE, FINEST = (2.2, 4.5), (1.2, 4), (0.9, 2)  # bands of detail, each between two blurs in pixels
 SUSPECT, SAME = 0.7, 0.8  # the correlation of two outlines, and that of aligned detail
 MISSES = 3  # suspects of one picture that prove to be others, before the less likely ones are let go
 LEAST_OVERLAP = 0.5
@@ -59,7 +60,7 @@ def _grey(picture: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(picture.astype(np.float32), cv2.COLOR_RGB2GRAY)
 
 
-def _detail(grey: np.ndarray, fine: float = 1.2, coarse: float = 4) -> np.ndarray:
+def _detail(grey: np.ndarray, fine: float, coarse: float) -> np.ndarray:
     """Keep what lies between two scales, at an even contrast, so that one strong contour cannot decide alone."""
     band = _blurred(grey, fine) - _blurred(grey, coarse)
     return band / np.sqrt(_blurred(band**2, 2 * coarse) + 1)
@@ -73,14 +74,14 @@ def _sampling(start: float, end: float) -> np.ndarray:
 
 def _outlines(sketches: np.ndarray, windows: Sequence[tuple[tuple[float, float], ...]]) -> np.ndarray:
     """Return (pictures, windows, cells, cells), each of unit length."""
-    smooth = np.stack([_detail(_grey(each), 2.2, 4.5) for each in sketches])
+    smooth = np.stack([_detail(_grey(each), *COARSE) for each in sketches])
     sampling = {span: _sampling(*span) for span in SPANS}
     outlines = np.stack([sampling[down] @ smooth @ sampling[across].T for down, across in windows], 1)
     return outlines / np.linalg.norm(outlines, axis=(2, 3), keepdims=True).clip(1e-3)
 
 
 def _is_grating(grey: np.ndarray) -> bool:
-    power = np.abs(np.fft.fft2(_detail(grey) * np.outer(*[np.hanning(SIDE)] * 2))) ** 2
+    power = np.abs(np.fft.fft2(_detail(grey, *FINE) * np.outer(*[np.hanning(SIDE)] * 2))) ** 2
     return power.sum() ** 2 <= 2 * FEWEST_WAVES * (power**2).sum()  # each wave has two peaks
 
 
@@ -101,34 +102,39 @@ def _agree(first: np.ndarray, second: np.ndarray) -> bool:
 
 
 def _alike(first: np.ndarray, second: np.ndarray, inside: np.ndarray | bool = True) -> bool:
-    one, other = (_detail(each, 0.9, 2) * inside for each in (first, second))
+    one, other = (_detail(each, *FINEST) * inside for each in (first, second))
     return 2 * (one * other).sum() > SAME * (one**2 + other**2).sum()
+
+
+def _warped(grey: np.ndarray, warp: np.ndarray) -> np.ndarray:
+    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(grey, warp[:2], (SIDE, SIDE), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _is_part(whole: np.ndarray, part: np.ndarray, window: int) -> bool:
     """Tell whether one grey sketch is a region of the other, near this window."""
     (top, bottom), (left, right) = WINDOWS[window]
-    warp = np.array([[1 - left - right, 0, left * SIDE], [0, 1 - top - bottom, top * SIDE]], np.float32)
-    until = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 12, 2e-3
-    try:
-        cv2.findTransformECC(_detail(part), _detail(whole), warp, cv2.MOTION_AFFINE, until, np.empty(0, np.uint8), 1)
-    except cv2.error:  # they drifted apart
-        return False
-    inside = cv2.warpAffine(np.ones_like(whole), warp, (SIDE, SIDE), flags=cv2.WARP_INVERSE_MAP) > 0
-    inside[[0, -1]] = inside[:, [0, -1]] = False
-    if inside.mean() < LEAST_OVERLAP:
-        return False
-    flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    laid = cv2.warpAffine(whole, warp, (SIDE, SIDE), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    warp = np.array([[1 - left - right, 0, left * SIDE], [0, 1 - top - bottom, top * SIDE], [0, 0, 1]])
+    until, everywhere = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 2e-3), np.empty(0, np.uint8)
+    for scales in (COARSE, FINE, FINE):  # fine stripes alone would lock on a neighbouring one
+        details, step = (_detail(each, *scales) for each in (part, _warped(whole, warp))), np.eye(2, 3, dtype="f4")
+        try:
+            if cv2.findTransformECC(*details, step, cv2.MOTION_AFFINE, until, everywhere, 1)[0] < SAME:
+                return False
+        except cv2.error:  # they drifted apart
+            return False
+        warp = warp @ np.vstack([step, [0, 0, 1]])
+    core = np.pad(np.ones_like(whole[1:-1, 1:-1]), 1)  # resampling spoils the rim of each
+    inside, laid = _warped(core, warp) * core > 0.5, _warped(whole, warp)
     part = np.where(inside, part, laid)
-    return _alike(laid, part, inside) and _agree(laid, part)
+    return inside.mean() >= LEAST_OVERLAP and _alike(laid, part, inside) and _agree(laid, part)
 
 
 def _is_copy(whole: np.ndarray, part: np.ndarray, fits: np.ndarray) -> bool:
     """`fits` has the correlation of the outlines in each window, as it is and mirrored."""
     first, second = _grey(whole), _grey(part)
     colours = (_blurred(each.astype(np.float32), 2) for each in (whole, part))  # JPEG keeps them coarsely
-    if _alike(first, second) and _agree(first, second) and _agree(*colours):
+    if fits[0, 0] > SAME and _alike(first, second) and _agree(first, second) and _agree(*colours):
         return True
     # The outline of a symmetrical object fits either way round.
     ways = (way for way in (0, 1) if fits[way].max() > fits.max() - 0.1)
@@ -147,9 +153,7 @@ def find_copies(sketches: np.ndarray, of: int | None = None) -> list[tuple[int, 
         outlines = _outlines(sketches[start : start + BLOCK], WINDOWS)
         outlines = np.stack([outlines, outlines[..., ::-1]], 1).reshape(len(outlines), -1, CELLS**2)
         others = wholes if of is None or start < of else wholes[:of]
-        products = (
-            outlines.reshape(-1, CELLS**2) @ others[at : at + CHUNK].T for at in range(0, len(others), CHUNK)
-        )
+        products = (outlines.reshape(-1, CELLS**2) @ others[at : at + CHUNK].T for at in range(0, len(others), CHUNK))
         best = np.hstack([each.reshape(*outlines.shape[:2], -1).max(1) for each in products])
         pairs = []
         for row, (windows, scores) in enumerate(zip(outlines, best, strict=True), start):

@@ -17,7 +17,7 @@ def _was_bytes(levels: np.ndarray, black: int, white: int) -> bool:
     for step in ((white - black) / 255, (white - black + 1) / 256):
         steps = (levels - black) / step
         if steps[0] >= 0 and steps[-1] <= 255 and np.abs(steps - np.rint(steps)).max() * step < 0.501:
-            return len(levels) >= FEWEST_LEVELS and np.diff(steps).min() < 1.5
+            return len(levels) >= FEWEST_LEVELS and np.diff(np.rint(steps)).min() == 1
     return False
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
+from stages.datasets.trials import AbsentError
 from stages.errors import CaiaError, a_few
 from stages.pipeline.choices import Choices
 from stages.pipeline.origins import picture_files_of
@@ -16,7 +17,7 @@ from stages.workspace.store import Workspace
 log = logging.getLogger("caia")
 
 VERSION = 1  # raise it when other pictures would now count as copies
-NOT_SOUGHT = "warning: the picture files are gone, so resized or cropped copies of test pictures cannot be ruled out"
+NOT_SOUGHT = "warning: the picture files are gone or changed, so altered copies of test pictures cannot be ruled out"
 
 Pairs = list[list[str]]  # of digests
 
@@ -26,7 +27,8 @@ def copies_among(workspace: Workspace, digests: Iterable[str], files: Callable[[
     distinct = sorted(set(digests))
 
     def search() -> Pairs:
-        paths = files()
+        if not (paths := files()).keys() >= set(distinct):
+            raise AbsentError("The picture files are gone.")
         from stages.datasets.copies import SIDE, find_copies, sketches_of  # OpenCV is slow to import
         from stages.datasets.pictures import open_picture
 
@@ -51,7 +53,9 @@ def copies_step(pairs: Pairs, labels: Iterable[Sequence[str]], in_folds: bool) -
         return bool(trained[one] and others) and len(trained[one] | others) > 1
 
     kept = [pair for pair in pairs if crosses(*pair) or crosses(*pair[::-1])]
-    return Step("copies", VERSION, lambda _: {"pairs": kept}, sources={"pairs": digest_of_value(kept)}) if kept else None
+    return (
+        Step("copies", VERSION, lambda _: {"pairs": kept}, sources={"pairs": digest_of_value(kept)}) if kept else None
+    )
 
 
 def copies_of_model(workspace: Workspace, model: Artifact) -> Pairs:
@@ -62,7 +66,9 @@ def copies_of_model(workspace: Workspace, model: Artifact) -> Pairs:
         return {name: workspace.get(key) for name, key in model.manifest.inputs.items()}
 
     def among(digests: list[str]) -> Pairs:
-        return copies_among(workspace, digests, lambda: picture_files_of(workspace, Choices(workspace), inputs(), digests))
+        return copies_among(
+            workspace, digests, lambda: picture_files_of(workspace, Choices(workspace), inputs(), digests)
+        )
 
     with suppress(CaiaError):
         return among(list(digest_of.values()))

@@ -53,7 +53,7 @@ class PictureSteps:
         digests = self.pictures.sources.values()
         try:
             pairs = copies_among(self._workspace, digests, self._files)
-        except AbsentError:
+        except AbsentError:  # they were deleted before any search, so scoring will say that none was made
             return []
         return sorted(pairs + [[digest, digest] for digest, names in Counter(digests).items() if names > 1])
 

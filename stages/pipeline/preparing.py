@@ -163,7 +163,8 @@ def prepared_steps(workspace: Workspace, choices: Choices) -> list[Step]:
     source = settings.source or DEFAULT_SOURCE.resolve()
     chosen = with_paths(settings.model_dump(mode="json", exclude={"subject"}) | {"source": source}, choices.portable)
     read, asked = partial(_from_files, workspace, settings, chosen, source), "prepare" in choices.chosen_now
-    earlier = {subject: made for subject, made in choices.record.prepared.items() if made.chosen == chosen}
+    either = [chosen, chosen | {"unseen": False}]  # the default of earlier releases
+    earlier = {subject: made for subject, made in choices.record.prepared.items() if made.chosen in either}
     if earlier and not asked:
         return _as_before(choices, earlier, settings.subject, read)
     try:

@@ -24,7 +24,7 @@ def _figures(values: Values, differences: bool = False) -> dict[str, float | Non
 
 
 def _by_pairs(values: Values, rivals: np.ndarray) -> Values:
-    """Weigh two-way scores by their number of wrong pictures, or always drawing a repeated picture would beat chance."""
+    """Weigh two-way scores by their wrong pictures, or always drawing a repeated picture would beat chance."""
     weighed = dict(values)
     for name, each in values.items():
         if METRICS[name].kind == "two-way" and np.ptp(rivals):

@@ -13,7 +13,7 @@ from stages.datasets.fmri.study import UNSPLIT, Study
 from stages.reconstruct.prepare.columns import choose_columns
 from stages.reconstruct.prepare.pictures import write_pictures
 from stages.reconstruct.prepare.settings import PrepareSettings
-from stages.reconstruct.prepare.splitting import split_rows
+from stages.reconstruct.prepare.splitting import copied_rows, split_rows
 from stages.workspace.arrays import write_arrays
 from stages.workspace.artifact import Job
 from stages.workspace.resuming import SCRATCH
@@ -27,7 +27,7 @@ CAUTIONS = {
 
 
 def write_study(job: Job, study: Study, settings: PrepareSettings) -> dict[str, Any]:
-    parts, shared, remarks = split_rows(study.parts, settings)
+    parts, shared, remarks = split_rows(study.parts, settings, job.out / SCRATCH / "compared.json")
     columns, dropped = choose_columns(parts["train"].responses, study.scale)
     write_arrays(job.out, kept=columns.kept, train_mean=columns.mean)
     for split, part in parts.items():
@@ -39,7 +39,7 @@ def write_study(job: Job, study: Study, settings: PrepareSettings) -> dict[str, 
     train, test = parts["train"], parts["test"]
     counts = {
         **shared,
-        "test_responses_in_train": 0,
+        "test_responses_in_train": int(copied_rows(test.responses, train.responses).sum()),
         "missing_features": dropped["missing"],
         "constant_features": dropped["constant"],
         "filled_values": sum(int((~np.isfinite(part.responses)).sum(0)[columns.kept].sum()) for part in (train, test)),

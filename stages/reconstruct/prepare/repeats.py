@@ -21,9 +21,11 @@ def digest_of(picture: np.ndarray) -> str:
 
 
 def look_at(rows: Sequence[Any] | np.ndarray, picture: Callable[[Any], np.ndarray] = np.asarray) -> list[Look]:
+    sketches: dict[str, np.ndarray] = {}  # rows that show one picture share theirs
+
     def look(row: Any) -> Look:
-        pixels = picture(row)
-        return digest_of(pixels), sketch(Image.fromarray(pixels))
+        digest = digest_of(pixels := picture(row))
+        return digest, sketches.setdefault(digest, sketch(Image.fromarray(pixels)))
 
     return list(tracked("comparing pictures", threaded(look, rows), len(rows), "picture"))
 

@@ -1,6 +1,7 @@
 """Decides which rows train and which test."""
 
 from itertools import compress
+from pathlib import Path
 
 import numpy as np
 import xxhash
@@ -9,6 +10,7 @@ from stages.datasets.fmri.study import UNSPLIT, Part
 from stages.errors import CaiaError
 from stages.reconstruct.prepare.repeats import Look, look_at, shared_rows
 from stages.reconstruct.prepare.settings import PrepareSettings
+from stages.workspace.checksums import keep_json, kept_json
 
 FEWEST_TRAINING_ROWS = 4
 
@@ -46,26 +48,37 @@ def _check(parts: dict[str, Part]) -> None:
         )
 
 
-def split_rows(given: dict[str, Part], settings: PrepareSettings) -> tuple[dict[str, Part], dict[str, int], list[str]]:
-    """Also count what the two sides shared, and give a sentence for rows that held nothing."""
+def _compare(parts: dict[str, Part], settings: PrepareSettings) -> dict[str, list[bool]]:
+    """Read every picture. Tell the test rows of a single set, and then which rows of each side the other shows too."""
+    looks = {split: look_at(part.numbers.tolist(), part.picture) for split, part in parts.items()}
+    is_test = np.zeros(0, bool)
+    if UNSPLIT in looks:
+        is_test = _held_out(looks[UNSPLIT], settings.test_share, settings.split_seed)
+        looks = {"train": list(compress(looks[UNSPLIT], ~is_test)), "test": list(compress(looks[UNSPLIT], is_test))}
+    train, test = shared_rows(looks["train"], looks["test"])
+    return {"is_test": is_test.tolist(), "train": train.tolist(), "test": test.tolist()}
+
+
+def split_rows(
+    given: dict[str, Part], settings: PrepareSettings, note: Path
+) -> tuple[dict[str, Part], dict[str, int], list[str]]:
+    """Also count what the two sides shared, and give a sentence for rows that held nothing.
+
+    A rerun after a kill finds the comparison of the pictures in `note`.
+    """
     parts, remarks = {}, []
     for split, part in given.items():
         recorded = np.isfinite(part.responses).any(1)
         parts[split] = part if recorded.all() else part.only(recorded)
         if lost := part.images[~recorded].tolist():
             remarks.append(f"Rows with no finite value were dropped: {len(lost):,}, the first being {lost[0]}.")
-    if UNSPLIT not in parts:
-        _check(parts)
-    looks = {split: look_at(part.numbers.tolist(), part.picture) for split, part in parts.items()}
+    keep_json(note, compared := kept_json(note) or _compare(parts, settings))
+    is_test, shared, seen = (np.array(compared[name], bool) for name in ("is_test", "train", "test"))
     if whole := parts.get(UNSPLIT):
-        is_test = _held_out(looks[UNSPLIT], settings.test_share, settings.split_seed)
-        sides = {"train": ~is_test, "test": is_test}
-        parts = {split: whole.only(rows) for split, rows in sides.items()}
-        looks = {split: list(compress(looks[UNSPLIT], rows)) for split, rows in sides.items()}
-    leaking, seen = shared_rows(looks["train"], looks["test"])
-    leaking = (leaking & settings.unseen) | copied_rows(parts["train"].responses, parts["test"].responses)
+        parts = {"train": whole.only(~is_test), "test": whole.only(is_test)}
+    leaking = (shared & settings.unseen) | copied_rows(parts["train"].responses, parts["test"].responses)
     if leaking.any():
         parts["train"] = parts["train"].only(~leaking)
     _check(parts)
-    counts = {"copies_left_out": int(leaking.sum()), "test_pictures_in_train": 0 if settings.unseen else int(seen.sum())}
-    return parts, counts, remarks
+    seen_rows = 0 if settings.unseen else int(seen.sum())
+    return parts, {"copies_left_out": int(leaking.sum()), "test_pictures_in_train": seen_rows}, remarks
