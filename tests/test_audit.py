@@ -10,6 +10,7 @@ from signals import WHITENED, noise, save
 from stages.audit.chance import against_chance
 from stages.evaluate.scorer import Scorer
 from stages.model.pixels import PixelDecoder
+from stages.pipeline.picture_steps import PictureSteps
 from stages.preprocess.artifact import read_epochs
 from stages.train import data, personal
 
@@ -78,7 +79,7 @@ def test_an_honest_run_that_scores_well_passes(lab):
 
 @pytest.mark.parametrize("method", ["--joint", "--adapt 20", "--loso --mean-shift"])
 def test_honest_pooled_models_pass_although_training_had_to_leave_out_a_copy(lab, method):
-    pair = copy_a_test_picture(lab)
+    pair = copy_a_test_picture(lab, 120)
     lab.ok("train --subject 1 --epochs 1", method)
     (left_out,) = audit(lab, "--pictures 10")["duplicates"]["figures"]["left_out"]
     assert pair.items() <= left_out.items()
@@ -130,11 +131,15 @@ def test_slow_drift_fails_only_in_a_recording_in_blocks_and_a_filter_raises_no_a
 
 
 @pytest.mark.parametrize("method", ["", "--loso"])
-def test_a_resized_copy_fails(lab, method):
+def test_a_model_that_learned_from_a_resized_copy_fails_and_is_not_scored(lab, monkeypatch, method):
     pair = copy_a_test_picture(lab, 120)
-    lab.ok(RIDGE, method)
+    with monkeypatch.context() as patch:
+        patch.setattr(PictureSteps, "copies", lambda *_: {})  # as earlier releases trained
+        stored = lab.made(RIDGE, method).name
+    assert pair["train"] in lab.fails("eval") and pair["train"] in lab.fails("eval --run", stored)
     (found,) = audit(lab, failing=["duplicates"])["duplicates"]["figures"]["in_both"]
     assert pair.items() <= found.items()
+    assert lab.json("run")["results"][0]["run"] != stored
 
 
 @pytest.mark.parametrize(("module", "method"), [(data, ""), (personal, "--loso --mean-shift")])
@@ -197,6 +202,8 @@ def test_files_without_a_baseline_leave_that_check_not_run(trained):
 
 def test_checks_without_their_sources_or_enough_pictures_are_not_run(lab):
     shutil.move(lab.data, lab.root / "away")
+    audit(lab, not_run=["prestimulus"])  # the search for copies was kept
+    shutil.rmtree(lab.workspace / "notes")
     checks = audit(lab, not_run=["prestimulus", "duplicates"])
     assert all("gone" in checks[name]["summary"] for name in ("prestimulus", "duplicates"))
     shutil.move(lab.root / "away", lab.data)

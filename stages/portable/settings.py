@@ -5,7 +5,7 @@ from pydantic import BeforeValidator, Field, PositiveInt
 from stages.settings import Settings
 
 Repetitions = Annotated[PositiveInt | None, BeforeValidator(lambda n: None if str(n).lower() == "all" else n)]
-REPETITIONS = "Average each marker's latest N showings, or 'all' of them so far. Each marker must stand for one picture."
+REPETITIONS = "Average each marker's latest N showings, or 'all' of them so far. A marker must stand for one picture."
 
 
 class DecodeSettings(Settings):
