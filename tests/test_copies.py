@@ -96,9 +96,9 @@ def test_copies_leave_training_and_validation_even_once_the_files_are_gone(study
 def test_no_fold_learns_from_a_copy_of_its_own_test(study):
     project, _, tested, _, one, _ = study
     copy(project, tested, one)
-    models = [project.root / each["path"] for each in project.json(TRAIN, "--folds 3")["artifacts"]]
+    models = [project.root / each["path"] for each in project.json(TRAIN, "--folds 6")["artifacts"]]
     learned = [len({tested, one} & set(array(model, "learned_image"))) for model in models]
-    assert sorted(learned) == [0, 0, 2]  # each is tested in another fold
+    assert sorted(learned) == [0, 0, 2, 2, 2, 2]  # each is tested in another fold
 
 
 def test_a_copy_within_a_concept_is_no_part_of_the_key(study):

@@ -97,50 +97,57 @@ def _is_plain_shape(grey: np.ndarray) -> bool:
 def _agree(first: np.ndarray, second: np.ndarray) -> bool:
     """A small object on a shared ground differs in one place only, while resampling leaves a trace everywhere."""
     edges = np.sqrt(_blurred((first - _blurred(first, 1.3)) ** 2, 1.5))
-    difference = np.abs(_blurred(first - second, 1.3)) / (NOISE + edges / 2)
-    return difference.max() <= min(WORST_PLACE, 1 + 4 * np.quantile(difference, 0.75))
+    difference = _blurred(first - second, 1.3) / (NOISE + edges / 2)
+    trace = np.quantile(np.abs(difference - _blurred(difference, 2)), 0.75)
+    return np.abs(difference).max() <= min(WORST_PLACE, 1 + 8 * trace)
 
 
-def _alike(first: np.ndarray, second: np.ndarray, inside: np.ndarray | bool = True) -> bool:
-    one, other = (_detail(each, *FINEST) * inside for each in (first, second))
-    return 2 * (one * other).sum() > SAME * (one**2 + other**2).sum()
+def _match(first: np.ndarray, second: np.ndarray, inside: np.ndarray) -> bool:
+    """Compare two aligned sketches where they overlap."""
+    pictures = [first, np.where(inside[..., None], second, first)]
+    greys = [_grey(each) for each in pictures]
+    one, other = (_detail(each, *FINEST) * inside for each in greys)
+    if 2 * (one * other).sum() <= SAME * (one**2 + other**2).sum() or not _agree(*greys):
+        return False
+    # A copy may have been turned grey, and JPEG keeps colours only coarsely.
+    was_greyed = (np.ptp(first, axis=2).max() < 1) != (np.ptp(second, axis=2).max() < 1)
+    return was_greyed or _agree(*(_blurred(each, 2) for each in pictures))
 
 
-def _warped(grey: np.ndarray, warp: np.ndarray) -> np.ndarray:
+def _warped(picture: np.ndarray, warp: np.ndarray) -> np.ndarray:
     flags = cv2.INTER_CUBIC | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(grey, warp[:2], (SIDE, SIDE), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return cv2.warpAffine(picture, warp[:2], (SIDE, SIDE), flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _is_part(whole: np.ndarray, part: np.ndarray, window: int) -> bool:
-    """Tell whether one grey sketch is a region of the other, near this window."""
+    """Tell whether one sketch is a region of the other, near this window."""
     (top, bottom), (left, right) = WINDOWS[window]
     warp = np.array([[1 - left - right, 0, left * SIDE], [0, 1 - top - bottom, top * SIDE], [0, 0, 1]])
+    moved, fixed = _grey(whole), _grey(part)
     until, everywhere = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 2e-3), np.empty(0, np.uint8)
     for scales in (COARSE, FINE, FINE):  # fine stripes alone would lock on a neighbouring one
-        details, step = (_detail(each, *scales) for each in (part, _warped(whole, warp))), np.eye(2, 3, dtype="f4")
+        details, step = (_detail(each, *scales) for each in (fixed, _warped(moved, warp))), np.eye(2, 3, dtype="f4")
         try:
             if cv2.findTransformECC(*details, step, cv2.MOTION_AFFINE, until, everywhere, 1)[0] < SAME:
                 return False
         except cv2.error:  # they drifted apart
             return False
         warp = warp @ np.vstack([step, [0, 0, 1]])
-    core = np.pad(np.ones_like(whole[1:-1, 1:-1]), 1)  # resampling spoils the rim of each
-    inside, laid = _warped(core, warp) * core > 0.5, _warped(whole, warp)
-    part = np.where(inside, part, laid)
-    return inside.mean() >= LEAST_OVERLAP and _alike(laid, part, inside) and _agree(laid, part)
+    core = np.pad(np.ones_like(fixed[1:-1, 1:-1]), 1)  # resampling spoils the rim of each
+    inside = _warped(core, warp) * core > 0.5
+    return inside.mean() >= LEAST_OVERLAP and _match(_warped(whole, warp), part, inside)
 
 
 def _is_copy(whole: np.ndarray, part: np.ndarray, fits: np.ndarray) -> bool:
     """`fits` has the correlation of the outlines in each window, as it is and mirrored."""
-    first, second = _grey(whole), _grey(part)
-    colours = (_blurred(each.astype(np.float32), 2) for each in (whole, part))  # JPEG keeps them coarsely
-    if fits[0, 0] > SAME and _alike(first, second) and _agree(first, second) and _agree(*colours):
+    whole, part = whole.astype(np.float32), part.astype(np.float32)
+    if fits[0, 0] > SAME and _match(whole, part, np.ones((SIDE, SIDE), bool)):
         return True
     # The outline of a symmetrical object fits either way round.
     ways = (way for way in (0, 1) if fits[way].max() > fits.max() - 0.1)
-    found = any(_is_part(first, np.fliplr(second) if way else second, int(fits[way].argmax())) for way in ways)
+    found = any(_is_part(whole, np.fliplr(part) if way else part, int(fits[way].argmax())) for way in ways)
     # Size, place and direction are all that such a picture shows, so with others it is another picture.
-    return found and not any(_is_grating(each) or _is_plain_shape(each) for each in (first, second))
+    return found and not any(_is_grating(grey) or _is_plain_shape(grey) for grey in map(_grey, (whole, part)))
 
 
 def find_copies(sketches: np.ndarray, of: int | None = None) -> list[tuple[int, int]]:
