@@ -17,7 +17,7 @@ REDRAWING = ("prepared", "basis", "latents", "filter", "filtered", "fit", "redra
 REFINING = ("guides", "predicted", "refined")
 BUILT_BY = dict.fromkeys(REDRAWING, "reconstruct run") | dict.fromkeys(REFINING, "reconstruct refine")
 ORDER = (
-    *("epochs", "trials", "prestimulus", "pictures", "saliency", "thumbnails", "features"),
+    *("epochs", "trials", "prestimulus", "pictures", "saliency", "thumbnails", "features", "copies"),
     *("shared", "model", "scores", "repetitions", "bands", "audit", "removal", "internals", "portable"),
     *(*REDRAWING, *REFINING, "quality"),
 )
