@@ -97,8 +97,11 @@ def test_no_fold_learns_from_a_copy_of_its_own_test(study):
     project, _, tested, _, one, _ = study
     copy(project, tested, one)
     models = [project.root / each["path"] for each in project.json(TRAIN, "--folds 6")["artifacts"]]
-    learned = [len({tested, one} & set(array(model, "learned_image"))) for model in models]
-    assert sorted(learned) == [0, 0, 2, 2, 2, 2]  # each is tested in another fold
+    epochs = [project.workspace / "artifacts/epochs" / manifest(model)["inputs"]["test"] for model in models]
+    testing = [
+        model for model, each in zip(models, epochs, strict=True) if {tested, one} & {*array(each, "test_image")}
+    ]
+    assert len(testing) == 2 and not any({tested, one} & {*array(model, "learned_image")} for model in testing)
 
 
 def test_a_copy_within_a_concept_is_no_part_of_the_key(study):

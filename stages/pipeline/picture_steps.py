@@ -1,7 +1,7 @@
 """The steps from pictures to features. They depend on the set of picture contents, not on names or folders."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -57,16 +57,18 @@ class PictureSteps:
             return []
         return sorted(pairs + [[digest, digest] for digest, names in Counter(digests).items() if names > 1])
 
-    def copies(self, subjects: Iterable[str], in_folds: bool) -> dict[str, Step]:
-        """Return a model's input of the copies that it must keep apart. Without any, it has none, and keeps its key."""
-        if not self._copied:
-            return {}
-        digest_of, labels = self.pictures.sources, []
-        for subject in subjects:
-            question = ["labels", self._sources.behind_epochs(subject)[PICTURE_NAMES]]
+    def _labels(self, subjects: Iterable[str]) -> Iterator[Sequence[str]]:
+        """Each picture's digest, concept and split. They are kept, since the files may go."""
+        sources, named = self._sources, self._sources.dataset.names_pictures
+        for subject in subjects if named else [""]:
+            question = ["labels", sources.behind_epochs(subject)[PICTURE_NAMES] if named else self.pictures.key]
             with suppress(AbsentError):
-                labels += self._workspace.notes.recall(question, partial(self._sources.labels, subject))
-        step = copies_step(self._copied, ((digest_of[image], *rest) for image, *rest in labels), in_folds)
+                for image, *rest in self._workspace.notes.recall(question, partial(sources.labels, subject)):
+                    yield self.pictures.sources[image], *rest
+
+    def copies(self, subjects: Iterable[str], in_folds: bool = False) -> dict[str, Step]:
+        """Return a model's input of the copies that it must keep apart. Without any, it has none, and keeps its key."""
+        step = copies_step(self._copied, self._labels(subjects), in_folds) if self._copied else None
         return {"copies": step} if step else {}
 
     def weights_digest(self, published: Published, local: Path | None) -> str:
