@@ -84,7 +84,7 @@ class Plan:
         made = self.choices.carry_out(steps)
         self.workspace.ensure(pictures)
         if any(step.stage in ("saliency", "features") for step in steps):  # the picture files may be deleted next
-            self.picture_steps.copies(self.subjects, False)
+            self.picture_steps.copies(self._viewers)
         return made
 
     def epochs(self, subject: str, fold: int | None = None) -> Step:
