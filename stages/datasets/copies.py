@@ -72,7 +72,7 @@ def _sampling(start: float, end: float) -> np.ndarray:
     return np.maximum(0, 1 - np.abs(places.clip(0, SIDE - 1)[:, None] - np.arange(SIDE))).astype(np.float32)
 
 
-def _outlines(sketches: np.ndarray, windows: Sequence[tuple[tuple[float, float], ...]]) -> np.ndarray:
+def _outlines(sketches: np.ndarray, windows: Sequence[Sequence[tuple[float, ...]]]) -> np.ndarray:
     """Return (pictures, windows, cells, cells), each of unit length."""
     smooth = np.stack([_detail(_grey(each), *COARSE) for each in sketches])
     sampling = {span: _sampling(*span) for span in SPANS}
@@ -126,11 +126,14 @@ def _is_part(whole: np.ndarray, part: np.ndarray, window: int) -> bool:
     moved, fixed = _grey(whole), _grey(part)
     until, everywhere = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 2e-3), np.empty(0, np.uint8)
     for scales in (COARSE, FINE, FINE):  # fine stripes alone would lock on a neighbouring one
-        details, step = (_detail(each, *scales) for each in (fixed, _warped(moved, warp))), np.eye(2, 3, dtype="f4")
+        target, start = _detail(fixed, *scales), _detail(_warped(moved, warp), *scales)
         try:
-            if cv2.findTransformECC(*details, step, cv2.MOTION_AFFINE, until, everywhere, 1)[0] < SAME:
-                return False
+            fit, step = cv2.findTransformECC(
+                target, start, np.eye(2, 3, dtype=np.float32), cv2.MOTION_AFFINE, until, everywhere, 1
+            )
         except cv2.error:  # they drifted apart
+            return False
+        if fit < SAME:
             return False
         warp = warp @ np.vstack([step, [0, 0, 1]])
     core = np.pad(np.ones_like(fixed[1:-1, 1:-1]), 1)  # resampling spoils the rim of each

@@ -24,8 +24,8 @@ def _held_out(looks: list[Look], share: float, seed: int) -> np.ndarray:
 
 def copied_rows(these: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Tell which of these responses are also among the others, which no two measurements would be."""
-    digests = ([xxhash.xxh3_128_hexdigest(row.tobytes()) for row in rows] for rows in (these, others))
-    return np.isin(*digests)
+    own, known = ([xxhash.xxh3_128_hexdigest(row.tobytes()) for row in rows] for rows in (these, others))
+    return np.isin(own, known)
 
 
 def _check(parts: dict[str, Part]) -> None:
