@@ -72,12 +72,11 @@ def test_reliability_of_noise_is_near_zero(empty):
     assert abs(r.mean()) < 0.03 and np.abs(r).max() < 0.2
 
 
-def test_reliability_needs_repeats_and_takes_the_test_set_only_if_it_must(empty):
+def test_reliability_needs_repeats_of_training_pictures(empty):
     repeated(empty, 3e-5, PICTURES)
     assert quality(empty, WHITENED)["reliability"] is None
     repeated(empty, 3e-5, PICTURES + PICTURES[-3:] * 5)
-    found = quality(empty, WHITENED)["reliability"]
-    assert (found["split"], found["pictures"]) == ("test", 3) and found["peak"] > 0.8
+    assert quality(empty, WHITENED)["reliability"] is None
 
 
 def test_pad_keeps_the_sides_that_crop_cuts_off_and_reuses_the_epochs(empty):
