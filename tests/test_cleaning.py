@@ -35,6 +35,19 @@ def dropped(artifact, split="train"):
     return manifest(artifact)["info"]["quality"]["trials"][split]["dropped"]
 
 
+def cut_apart(raw, clean, shown=ONCE, onsets=SPACED):
+    """What MNE gives, with the training trials from a recording that has a line in place of each test trial."""
+    hidden, is_test = np.zeros(raw.n_times, bool), np.array(["test" in name for name in shown])
+    for onset in onsets[is_test]:
+        hidden[stretch(raw, onset - 0.2, onset + 1)] = True
+    samples = np.arange(raw.n_times)
+    bridged = raw.copy().apply_function(lambda values: np.interp(samples, samples[~hidden], values[~hidden]))
+    epochs, training = cut(clean(raw), onsets), cut(clean(bridged), onsets).get_data()
+    return epochs.apply_function(
+        lambda tests: np.where(is_test[epochs.selection, None, None], tests, training), channel_wise=False
+    )
+
+
 STEPS = {
     "--highpass 1 --lowpass 40": lambda signal: signal.filter(1, 40),
     "--highpass 0.1": lambda signal: signal.filter(0.1, None),
@@ -51,7 +64,7 @@ STEPS = {
 def test_cleaning_a_continuous_recording_equals_mne(empty, options):
     raw = placed(noise(rate=500, first_samp=1234))
     save(empty, raw)
-    assert_equals_mne(empty.made(PLAIN, options), cut(STEPS[options](raw)))
+    assert_equals_mne(empty.made(PLAIN, options), cut_apart(raw, STEPS[options]))
 
 
 @pytest.mark.parametrize("options", STEPS)
@@ -66,7 +79,7 @@ def test_filtering_in_chunks_equals_filtering_whole(empty, monkeypatch):
     raw, shown, onsets = noise(63), [*ONCE] * 4, 0.3 + 1.42 * np.arange(44)
     save(empty, raw, shown, onsets)
     made = empty.made(PLAIN, "--highpass 1 --lowpass 110 --notch 100 50 --tmax 1")
-    assert_equals_mne(made, cut(raw.filter(1, 110).notch_filter([50, 100]), onsets), shown)
+    assert_equals_mne(made, cut_apart(raw, lambda x: x.filter(1, 110).notch_filter([50, 100]), shown, onsets), shown)
 
 
 @pytest.mark.parametrize("kind", ["continuous", "epochs"])
@@ -190,7 +203,7 @@ def test_no_trial_and_no_filter_crosses_a_break(empty, kind):
         save(empty, raw)
     made = empty.made(PLAIN, "--highpass 0.5")
     assert dropped(made) == {"in a stretch marked bad": 1}
-    assert_equals_mne(made, cut(raw.filter(0.5, None)))
+    assert_equals_mne(made, cut_apart(raw, lambda x: x.filter(0.5, None)))
 
 
 def neuromag():

@@ -64,10 +64,8 @@ def describe(
     }
     chosen = rows[sensors] if sensors else rows["meg"] or rows["eeg"]
     if not chosen:
-        raise CaiaError(
-            f"{path} has no {(sensors or 'eeg or meg').upper()} channels, only {', '.join(sorted(set(types))) or 'events'}. "
-            "Check the file and --sensors."
-        )
+        wanted, found = (sensors or "eeg or meg").upper(), ", ".join(sorted(set(types))) or "events"
+        raise CaiaError(f"{path} has no {wanted} channels, only {found}. Check the file and --sensors.")
     if not RATES[0] <= info["sfreq"] <= RATES[1]:
         raise CaiaError(f"{path} is sampled at {info['sfreq']:g} Hz. caia reads {RATES[0]} to {RATES[1]:,} Hz.")
     channels = {names[row]: row for row in chosen}

@@ -174,8 +174,11 @@ def cleaner(
     def clean(trials: Trials) -> Clean:
         recording, near = trials.recording, trials.places[:0]
         if reach := filter_reach(recording, settings):
-            reach = min(reach, len(recording.times)) if isinstance(recording, Cut) else reach
-            near = trials.places[overlaps_test(trials, files, span.within(recording, settings), reach)]
+            held = span.within(recording, settings)
+            if isinstance(recording, Cut):  # its filter sees no more than each epoch holds
+                beyond = max(held.start - recording.times[0], recording.times[-1] - held.stop)
+                reach = min(reach, math.ceil((beyond + abs(settings.trigger_delay)) * recording.rate))
+            near = trials.places[overlaps_test(trials, files, held, reach)]
         if (key := (recording.path, bool(len(near)))) not in done:
             peers = [other for other in recordings if other.day == recording.day or recording.day not in training_days]
             mixed = mixing(recording, peers, names, settings)
