@@ -1,4 +1,3 @@
-import mne
 import numpy as np
 import pytest
 from helpers import array, manifest
@@ -107,42 +106,3 @@ def test_a_filter_carries_nothing_over_a_pause_longer_than_its_reach(empty):
         save(empty, signal, sorted(STREAM, reverse=True), onsets)
         made.append(empty.made(WHITENED, "--highpass 1 --lowpass 40"))
     assert_only_the_test_differs(*made, 1e-4)
-
-
-def pictures_of(classes, each, tested):
-    return [f"c{kind:02}/{'test' if tested(kind, n) else 'train'}{kind}x{n}" for kind in range(classes) for n in each]
-
-
-WHOLE_CLASSES = pictures_of(15, range(4), lambda kind, _: kind % 5 == 0)
-SOME_OF_EACH_CLASS = pictures_of(4, range(15), lambda _, n: n % 5 == 0)
-TWO_TEST_PICTURES = ["test/a", "test/b"] * 25 + [f"train/p{n}x" for n in range(50)]
-
-
-@pytest.mark.parametrize("shown", [WHOLE_CLASSES, SOME_OF_EACH_CLASS])
-@pytest.mark.parametrize("blocked", [True, False])
-def test_blocks_by_class_carry_a_caution(empty, shown, blocked):
-    order = shown if blocked else np.random.default_rng(0).permutation(shown)
-    save(empty, noise(33, 100), order, 1 + 0.5 * np.arange(60))
-    assert ("blocks by class" in empty.ok(PLAIN).stderr) == blocked
-
-
-def test_a_shuffled_run_of_test_pictures_is_no_block_by_class(empty):
-    order = [*np.random.default_rng(0).permutation(TWO_TEST_PICTURES[:50]), *TWO_TEST_PICTURES[50:]]
-    save(empty, noise(53, 100), order, 1 + 0.5 * np.arange(100))
-    assert "blocks by class" not in cautions(empty.made(PLAIN))
-
-
-@pytest.mark.filterwarnings("ignore:The events passed")
-def test_epochs_that_were_only_sorted_by_class_are_no_blocks(empty):
-    epochs = cut(noise(33, 100), 1 + 0.5 * np.arange(60))
-    order = np.random.default_rng(0).permutation(60)
-    save_epochs(empty, mne.EpochsArray(epochs.get_data(), epochs.info, epochs.events[order], -0.2), WHOLE_CLASSES)
-    assert "blocks by class" not in cautions(empty.made(PLAIN))
-
-
-def test_cautions_reach_the_score(empty):
-    save(empty, noise(33), WHOLE_CLASSES, 1 + 0.5 * np.arange(60))
-    empty.ok(WHITENED)
-    empty.ok("train --epochs 1")
-    assert "Caution: Pictures were shown in blocks by class" in empty.ok("eval --topk 1").stdout
-    assert "blocks by class" in empty.json("eval --topk 1")["results"][0]["cautions"][0]

@@ -12,6 +12,7 @@ from stages.preprocess.averaging import Averaged, average
 from stages.preprocess.mixing import bad_channels, beyond_repair
 from stages.preprocess.reading import Reading, scratch_in
 from stages.preprocess.recorded import keep_recorded
+from stages.preprocess.schedule import write_schedule
 from stages.preprocess.settings import PreprocessSettings
 from stages.workspace.arrays import write_arrays
 from stages.workspace.artifact import Job
@@ -48,6 +49,7 @@ def build_epochs(
         times = np.round(cutters[0].times, 9) + 0.0
         _write(job.out, averaged, channels, inputs, times)
         keep_recorded(job.out, reading, averaged.splits["train"])
+        write_schedule(job.out, averaged)
 
     marked = {recording: bad_channels([recording], settings) for recording in recordings}
     bad = list(dict.fromkeys(name for names in marked.values() for name in names))

@@ -8,7 +8,6 @@ import numpy as np
 from stages.datasets.ledger import totals
 from stages.datasets.trials import SPLITS, Cut, Recording, Trials
 from stages.preprocess.averaging import Averaged
-from stages.preprocess.schedule import BLOCKED, in_blocks
 from stages.preprocess.screening import left_out
 from stages.preprocess.settings import PreprocessSettings
 from stages.preprocess.timing import Span, onsets
@@ -74,6 +73,5 @@ def cautions(files: Sequence[Trials], kept: Sequence[Trials], span: Span, settin
         mixed = trials.split == "train" and len(trials.places) and recording.path in tested and recording.has_time
         if mixed and isinstance(recording, Cut) and onsets(trials) is None:
             found += [RELEASED_UNTIMED] * bool(settings.fold) if recording.published else [UNTIMED]
-    return list(dict.fromkeys(found + [BLOCKED] * in_blocks(files))) + [NO_BASELINE] * any(
-        _lacks_baseline(each.recording, span, settings) for each in kept
-    )
+        found += [NO_BASELINE] * _lacks_baseline(recording, span, settings)
+    return list(dict.fromkeys(found))
