@@ -1,13 +1,12 @@
 """The checks that nothing of the test was also in training."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from stages.audit.verdict import FAILED, NOT_RUN, Verdict
-from stages.datasets.catalogue import name_without_number
 from stages.errors import CaiaError, a_few
+from stages.evaluate.cautions import concept_names
 from stages.preprocess.artifact import labelled, read_labels
 from stages.train.artifact import learned_from
 from stages.train.data import teachers
@@ -44,13 +43,7 @@ class Overlap:
         return Verdict.of(bool(used), summary, figures | {"in_both": used, "left_out": left_out})
 
     def concepts(self) -> Verdict:
-        is_things = self._inputs["test"].info["dataset"].startswith("things")
-
-        def names(image: str, concept: str) -> set[str]:
-            # A THINGS file names its own concept, whatever folder it was put in.
-            spellings = [concept, *([name_without_number(image)] if is_things else [])]
-            return {re.sub(r"[\s_-]+", "_", spelling.casefold()) for spelling in spellings}
-
+        names = partial(concept_names, dataset=self._inputs["test"].info["dataset"])
         tested, trained = (len({concept for _, concept in labels}) for labels in (self._test, self._train))
         clean = f"learned from none of the {tested:,} test concepts"
         return self._verdict(self._sharing("concept", names), clean, {"n_test": tested, "n_train": trained})
