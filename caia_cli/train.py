@@ -29,7 +29,8 @@ def _columns(model: "Artifact") -> dict[str, object]:
         "subject": info["subject"] + (" (simulated)" if info["simulated"] else ""),
         **({"fold": fold} if fold else {}),
         "split": info["split"],
-        "protocol": info["protocol"],
+        # Whether a score is zero-shot depends on the data too, and is for eval to say.
+        **({"protocol": info["protocol"]} if info["protocol"] != "zero-shot" else {}),
         **(network if info["architecture"]["encoder"] != LINEAR else {}),
         "validation top-1": f"{validation['validation_top1']:.1%}",
         "held-out concepts": len(info["validation_concepts"]),
