@@ -40,7 +40,9 @@ def band_table(summary: Mapping[str, Any]) -> str:
     subjects = a_few((run["model"] for run in summary["runs"]), 12)
     about = f"{'Mean of ' * (len(summary['runs']) > 1)}{subjects}{', SIMULATED data' * summary['simulated']}."
     meaning = "Information is two-way accuracy from that band alone, on held-out training concepts (chance 0.5)."
-    return f"{table(rows)}\n\n{about}\n{meaning}\nA weight is not importance: the layer behind it can undo it."
+    cautions = dict.fromkeys(f"Caution: {each}" for run in summary["runs"] for each in run.get("cautions", ()))
+    weight = "A weight is not importance: the layer behind it can undo it."
+    return "\n".join([table(rows), "", about, meaning, weight, *cautions])
 
 
 def _names(plotted: Iterable[tuple[str, str]]) -> list[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from stages.bands.plot import PLOT, plot_bands
 from stages.bands.probe import information, probe_targets
 from stages.bands.response import measure, unresolved_from
+from stages.bands.rivals import gallery_blocks
 from stages.errors import CaiaError
 from stages.features.artifact import picture_rows
 from stages.model.wavelets import BANDS
@@ -29,6 +30,7 @@ def build_bands(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, Any
     own, channels = [model_inputs[TESTED_ON]], model.info["channels"]
     data = split_for_validation(training_epochs(own, own, features, channels), features, channels, shape["rate"])
     targets = probe_targets(decoder.coder, features, data.feature_rows)
+    blocks, cautions = gallery_blocks(model, model_inputs, features, data)
 
     taps, resolution = decoder.bands.taps(), shape["rate"] / shape["samples"]
     responses = [measure(band.numpy(), shape["rate"]) for band in taps]
@@ -41,7 +43,7 @@ def build_bands(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, Any
             "peak_hz": responses[band].peak_hz,
             "low_hz": responses[band].low_hz,
             "high_hz": responses[band].high_hz,
-            **information(taps[band], data, targets),
+            **information(taps[band], data, targets, blocks),
             "resolved": not neighbours[band],
             "unresolved_from": neighbours[band],
         }
@@ -57,6 +59,7 @@ def build_bands(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, Any
         "resolution_hz": resolution,
         "information_chance": 0.5,
         "validation_trials": sum(len(gallery) for gallery in data.galleries),
+        "cautions": cautions,
         "bands": bands,
     }
     plot_bands(job.out / PLOT, info, responses[0].frequencies, gains)

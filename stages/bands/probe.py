@@ -1,5 +1,7 @@
 """How well one band alone identifies held-out training pictures."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -28,12 +30,19 @@ def probe_targets(coder: Coder, pictures: PictureRows, rows: np.ndarray) -> Tens
     )
 
 
-def information(taps: Tensor, data: TrainingData, targets: Tensor) -> dict[str, float]:
+def information(
+    taps: Tensor, data: TrainingData, targets: Tensor, blocks: Sequence[np.ndarray | None]
+) -> dict[str, float]:
+    """`blocks` has those of each gallery."""
     signals = data.signals @ passband(taps)
     signals /= signals[data.fitted].std().clamp(min=1e-30)
     ridge = Ridge(signals[data.fitted], targets[data.pictures[data.fitted]])
     ranks = [
-        Ranks.of(ridge.scores(signals[trials], targets[data.pictures[trials]]).numpy()) for trials in data.galleries
+        part
+        for trials, own in zip(data.galleries, blocks, strict=True)
+        for part in Ranks.of(
+            ridge.scores(signals[trials], targets[data.pictures[trials]]).numpy(), blocks=own
+        ).by_size()
     ]
     return {
         "information": float(np.concatenate([gallery.two_way() for gallery in ranks]).mean()),
