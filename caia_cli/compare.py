@@ -8,7 +8,7 @@ from caia_cli.hints import note_next
 from caia_cli.options import DEFAULT_WORKSPACE, Json, SubjectFilter, WorkspaceOption, opened, subjects_in, whole_numbers
 from caia_cli.output import as_json, table
 from stages.errors import CaiaError, a_few, suggest
-from stages.report.wording import PAIRED
+from stages.report.wording import warnings_by
 from stages.settings import words
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ def _report(found: Mapping[str, Any]) -> str:
             f"{'SIMULATED' if found['simulated'] else 'real'} data."
             for kind in dict.fromkeys(kinds.values())
         ),
-        *[PAIRED] * (found["methods"][0]["protocol"] == "paired"),
+        *warnings_by((repr(method["name"]), method) for method in found["methods"]),
     ]
     return table(rows) + "\n\n" + "\n".join(notes)
 

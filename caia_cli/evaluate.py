@@ -53,7 +53,7 @@ def summarised(
     for result, artifacts in zip(results, curves, strict=False):
         result["by_repetitions"] = curve(artifacts, everything, ways, result["folds"])
     for result, folds, names in zip(results, scored, concepts, strict=False):
-        found = (confusions(each.scores, own) for each, own in zip(folds, names, strict=True))
+        found = (confusions(each.among_rivals, own) for each, own in zip(folds, names, strict=True))
         result["confusions"] = tally(pair for pairs in found for pair in pairs)
     if mean and curves:
         mean["by_repetitions"] = mean_curve(results, everything)
@@ -154,7 +154,8 @@ def evaluate(
     if csv:
         _write_csvs(outputs, csv, summary)
     if ranks:
-        write_csv(outputs, ranks, [row for folds in scored for each in folds for row in each.per_query()])
+        owned = zip(summary["results"], scored, strict=True)
+        write_csv(outputs, ranks, [row for result, folds in owned for each in folds for row in each.per_query(result)])
     shown = summary["results"], summary["mean"], ks
     typer.echo(as_json(summary) if json else scoreboard(*shown, further_tables(*shown)))
     note_next("eval" if scores else "report", *same_models(run, subject), workspace=folder)

@@ -127,7 +127,6 @@ def test_slow_drift_fails_only_in_a_recording_in_blocks_and_a_filter_raises_no_a
     empty.ok(WHITENED, "--highpass 2")
     empty.ok(RIDGE)
     audit(empty, failing=["prestimulus"] * blocked)
-    assert ("Caution: Pictures were shown in blocks" in empty.run("audit").stdout) == blocked
 
 
 @pytest.mark.parametrize("method", ["", "--loso"])

@@ -8,6 +8,7 @@ import numpy as np
 from stages.audit.chance import against_chance, in_words, require_power
 from stages.audit.verdict import Verdict
 from stages.errors import CaiaError
+from stages.evaluate.blocks import blocks_in
 from stages.evaluate.scorer import Scorer, is_costly
 from stages.preprocess.artifact import Epochs, read_epochs
 from stages.workspace.arrays import read_array
@@ -37,29 +38,35 @@ class Controls:
         usual = AFFORDABLE[model.manifest.settings["image_network"]] if self._costly else len(test.images)
         self._used = self._random.permutation(len(test.images)) < (pictures or usual)
         self._test = test.only(self._used)
+        self.blocks = blocks_in(inputs["test"], self._scorer.pictures)
 
     def shuffled(self) -> Verdict:
         """A leak that ties a candidate to its query's place survives this; what the signals hold does not."""
         signals, images = self._test.signals, self._test.images
         rounds = 1 if self._costly else min(MOST_SHUFFLES, math.ceil(SHUFFLED_QUERIES / len(images)))
-        require_power(len(images), rounds, self._alpha)
+        require_power(np.zeros(len(images), int), rounds, self._alpha)
         matrices = [self._scorer.scores(self._random.permutation(signals), images) for _ in range(rounds)]
         figures = against_chance(matrices, self._alpha)
         return Verdict.of(figures["above_chance"], in_words(figures), figures)
 
     def prestimulus(self, read: Callable[[], Artifact]) -> Verdict:
-        """The model finds only what resembles a response, so the signals are also matched with each other."""
+        """The model finds only what resembles a response, so the signals are also matched with each other.
+
+        Both are ranked as the score is: in a blocked design, drift that tells the blocks apart earns nothing.
+        """
         images, alpha, artifact = self._test.images, self._alpha / 2, read()
-        require_power(len(images), 1, alpha)
+        blocks = np.zeros(len(self._used), int) if self.blocks is None else self.blocks
+        require_power(blocks[self._used], 1, alpha)
         halves = read_epochs(artifact, "test", self._channels)
         if not np.ptp(halves.signals, axis=0).any():
             raise CaiaError("The samples from before the picture are the same in every trial, as padding is.")
         before = np.stack([halves.signals[halves.images == image].mean(0) for image in images])
         filled = before.take(np.arange(self._test.signals.shape[2]), axis=2, mode="wrap")
-        tests = {"model": against_chance([self._scorer.scores(filled, images)], alpha)}
+        tests = {"model": against_chance([self._scorer.scores(filled, images)], alpha, blocks[self._used])}
         try:
-            require_power(len(halves.images) - len(set(halves.images)), 1, alpha)
-            tests["repeats"] = against_chance([_repeats(halves)], alpha)
+            twice = blocks[np.unique(halves.images, return_counts=True)[1] == 2]
+            require_power(twice, 1, alpha)
+            tests["repeats"] = against_chance([_repeats(halves)], alpha, twice)
             repeats = in_words(tests["repeats"])
         except CaiaError:
             repeats = "not run, as too few pictures were shown twice"

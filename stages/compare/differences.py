@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from stages.compare.methods import Method, require_comparable
-from stages.evaluate.results import dependence_of, t_interval
+from stages.compare.methods import Method, on_equal_terms, require_comparable
+from stages.evaluate.results import dependence_of, doubts_of, t_interval
 
 RESAMPLES = 2**16  # so the test is exact for up to 16 units
 
@@ -56,10 +56,11 @@ def _difference(baseline: Method, method: Method, measure: str) -> dict[str, Any
 
 def compare(methods: Sequence[Method], topk: Sequence[int], all_pairs: bool) -> dict[str, Any]:
     """Each method against the first, or against every earlier one."""
+    for method in methods[1:]:
+        require_comparable(methods[0], method)
+    methods = on_equal_terms(methods)
     first = methods[0]
     pairs = [pair for pair in combinations(methods, 2) if all_pairs or pair[0] is first]
-    for pair in pairs:
-        require_comparable(*pair)
     found = [_difference(*pair, f"top{k}") for pair in pairs for k in topk]
     corrected = _holm(np.array([each["p"] for each in found]))
     return {
@@ -70,6 +71,7 @@ def compare(methods: Sequence[Method], topk: Sequence[int], all_pairs: bool) -> 
         "methods": [
             {"name": method.name, "runs": [run.run for run in method.runs]}
             | method.runs[0].model_dump(include={"protocol", "split"})
+            | doubts_of([dict(run) for run in method.runs])
             for method in methods
         ],
         "comparisons": [each | {"p_holm": float(p)} for each, p in zip(found, corrected, strict=True)],

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stages.compare.records import Record
+from stages.compare.records import Record, among_common_rivals
 from stages.errors import CaiaError, a_few
 
 
@@ -68,3 +68,18 @@ def require_comparable(one: Method, other: Method) -> None:
         if len({run.test_pictures for run in [*one.of(subject), *other.of(subject)]}) > 1:
             other_ones = "other test pictures" + " or folds" * bool(first.folds or second.folds)
             raise CaiaError(f"{both} were scored on {other_ones} for {subject}. Run both on the same ones.")
+
+
+def on_equal_terms(methods: Sequence[Method]) -> list[Method]:
+    """Give each query of a blocked design the same rivals under every method."""
+    narrowed: list[list[Record]] = [[] for _ in methods]
+    for subject in methods[0].subjects:
+        owners, runs = zip(*((at, run) for at, method in enumerate(methods) for run in method.of(subject)), strict=True)
+        if len({len(run.contests) for run in runs}) > 1:
+            raise CaiaError(
+                f"Only some of these methods ranked the pictures of {subject} within blocks, so their tasks differ. "
+                "Score them all with this version of caia, and on the same features."
+            )
+        for at, run in zip(owners, among_common_rivals(runs) if runs[0].contests else runs, strict=True):
+            narrowed[at].append(run)
+    return [Method(method.name, runs) for method, runs in zip(methods, narrowed, strict=True)]

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from stages.errors import CaiaError
+from stages.evaluate.blocks import blocks_in
+from stages.evaluate.cautions import terms_of
 from stages.evaluate.repetitions import group_means
+from stages.evaluate.results import Scored
 from stages.evaluate.scorer import Scorer, is_costly
 from stages.features.artifact import stored_pictures
 from stages.model.ranks import Ranks
-from stages.preprocess.artifact import epochs_among, read_epochs
-from stages.workspace.arrays import read_array, write_arrays
+from stages.preprocess.artifact import read_epochs
+from stages.workspace.arrays import write_arrays
 from stages.workspace.artifact import Artifact, Job
 from stages.workspace.checksums import digest_of_value
 
@@ -34,7 +37,9 @@ def build_scores(job: Job, model_inputs: Mapping[str, Artifact], device: str) ->
     scorer = Scorer(model, model_inputs, device)
     scores, parts = scorer.with_parts(test.signals, test.images)
     write_arrays(job.out, **{f"scores_{name}": part for name, part in parts.items()})
-    write_arrays(job.out, scores=scores, rank=Ranks.of(scores).rank(), image=test.images)
+    if (blocks := blocks_in(model_inputs["test"], scorer.pictures)) is not None:
+        write_arrays(job.out, block=blocks)
+    write_arrays(job.out, scores=scores, rank=Ranks.of(scores, blocks=blocks).rank(), image=test.images)
     return {
         "run": model.key,
         "dataset": recordings["dataset"],
@@ -44,7 +49,7 @@ def build_scores(job: Job, model_inputs: Mapping[str, Artifact], device: str) ->
         "preset": model.manifest.settings["preset"],
         "method": _method(model, model_inputs),
         "seed": model.manifest.settings["seed"],
-        "protocol": model.info["protocol"],
+        **terms_of(model, model_inputs, blocks),
         "calibration": model.info.get("calibration"),
         "simulated": model.info["simulated"],
         "release": recordings["release"],
@@ -54,8 +59,6 @@ def build_scores(job: Job, model_inputs: Mapping[str, Artifact], device: str) ->
         "repetitions": recordings["repetitions"]["test"],
         "train_repetitions": recordings["repetitions"]["train"],
         "whitener": recordings["whitener"],
-        "whitener_saw_test": any(each.info["whitener_saw_test"] for each in epochs_among(model_inputs)),
-        "cautions": recordings["cautions"],
         "best_epoch": model.info["best"]["epoch"],
         **({"parts": scorer.model.weights} if parts else {}),
     }
@@ -70,12 +73,16 @@ def build_repetitions(
     )
     images, starts, shown = np.unique(test.images, return_index=True, return_counts=True)
     trials, points = np.split(test.signals, starts[1:]), []
+    whole = Scored.from_artifact(job.inputs["scores"]).ranks
+    if whole.blocks is not None:
+        write_arrays(job.out, block=whole.blocks)
     for count in counts:
         groups = 1 if is_costly(model) else int(np.clip(np.median(shown) // count, 1, MOST_GROUPS))
         if count == shown.max():  # the trials were checked to average to the epochs that these came from
-            ranks = [Ranks.of(read_array(job.inputs["scores"].path, "scores"))]
+            ranks = [whole]
         else:
-            ranks = [Ranks.of(scorer.scores(group_means(trials, count, group), images)) for group in range(groups)]
+            means = (group_means(trials, count, group) for group in range(groups))
+            ranks = [Ranks.of(scorer.scores(each, images), blocks=whole.blocks) for each in means]
         write_arrays(job.out, **{f"ranks_{count}": [[each.better for each in ranks], [each.tied for each in ranks]]})
         points.append({"repetitions": count, "averaged": float(np.minimum(shown, count).mean()), "groups": groups})
     return {"points": points}

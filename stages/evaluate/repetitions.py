@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stages.errors import CaiaError
-from stages.evaluate.results import figures_of, mean_of
+from stages.evaluate.results import figures_of, mean_of, stored_blocks
 from stages.model.ranks import Ranks
 from stages.workspace.arrays import read_array
 from stages.workspace.artifact import Artifact
@@ -40,13 +40,13 @@ def curve(
 ) -> list[dict[str, Any]]:
     """Score one model, or its folds together, at each count. A fold with fewer repetitions gives all that it has."""
     stored = [{point["repetitions"]: point for point in artifact.info["points"]} for artifact in artifacts]
-    points = []
+    points, blocks = [], list(map(stored_blocks, artifacts))
     for count in sorted({count for each in stored for count in each}):
         own = [each[min(count, max(each))] for each in stored if min(count, max(each)) in each]
         if len(own) < len(stored):
             continue
         arrays = (read_array(each.path, f"ranks_{at['repetitions']}") for each, at in zip(artifacts, own, strict=True))
-        ranks = [Ranks(better, tied, better.shape[1]) for better, tied in arrays]
+        ranks = [Ranks(*pair, pair.shape[-1], block) for pair, block in zip(arrays, blocks, strict=True)]
         averaged = fmean([point["averaged"] for point in own], [each.candidates for each in ranks])
         about = {"repetitions": count, "averaged": averaged, "groups": min(point["groups"] for point in own)}
         points.append(about | figures_of(ranks, topk, ways, folds))

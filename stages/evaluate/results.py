@@ -12,15 +12,21 @@ from scipy import special
 
 from stages.datasets.stored import open_npy
 from stages.errors import CaiaError
+from stages.evaluate.protocol import as_now_named, protocol_of
 from stages.evaluate.shares import TAIL, Share
 from stages.model.ranks import Ranks
-from stages.workspace.arrays import read_array
+from stages.workspace.arrays import GROUP, read_array
 from stages.workspace.artifact import Artifact
 
 TOPK = (1, 5)  # what sweeps, comparisons and reports give
 USUAL_WAYS = (2, 10, 50, 100, 200, 500, 1000)
 # Results that differ in any of these are never averaged.
-ALIKE = ("dataset", "split", "preset", "method", "protocol", "simulated", "folds", "missing_folds")
+ALIKE = ("dataset", "split", "preset", "method", "protocol", "blocked", "simulated", "folds", "missing_folds")
+
+
+def stored_blocks(artifact: Artifact) -> np.ndarray | None:
+    """Each test picture's block, if the design is blocked."""
+    return read_array(artifact.path, "block") if (artifact.path / GROUP / "block").is_dir() else None
 
 
 @dataclass(frozen=True)
@@ -35,12 +41,11 @@ class Scored:
 
     @classmethod
     def from_artifact(cls, artifact: Artifact) -> "Scored":
-        path, names = artifact.path, artifact.info.get("parts") or ()
-        scores, parts = (
-            read_array(path, "scores"),
-            {name: Ranks.of(read_array(path, f"scores_{name}")) for name in names},
-        )
-        return cls(artifact.info, scores, Ranks.of(scores), read_array(path, "image").tolist(), parts)
+        path, names, blocks = artifact.path, artifact.info.get("parts") or (), stored_blocks(artifact)
+        scores = read_array(path, "scores")
+        parts = {name: Ranks.of(read_array(path, f"scores_{name}"), blocks=blocks) for name in names}
+        about, images = as_now_named(artifact.info), read_array(path, "image").tolist()
+        return cls(about, scores, Ranks.of(scores, blocks=blocks), images, parts)
 
     @classmethod
     def from_file(cls, path: Path) -> "Scored":
@@ -55,23 +60,43 @@ class Scored:
         about = {"run": path.name, **unknown, "protocol": "external"}
         return cls(about, scores, Ranks.of(scores, str(path)), [str(number) for number in range(scores.shape[1])])
 
-    def per_query(self) -> list[dict[str, Any]]:
-        run = label_of(self.about) | ({"fold": self.about["fold"]} if "fold" in self.about else {})
+    @property
+    def among_rivals(self) -> np.ndarray:
+        """The scores, with minus infinity for a candidate that the query is not ranked against."""
+        blocks = self.ranks.blocks
+        return self.scores if blocks is None else np.where(np.equal.outer(blocks, blocks), self.scores, -np.inf)
+
+    def per_query(self, result: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """A row for each query that counts towards the `result`."""
+        run = label_of(result) | {name: self.about[name] for name in ("run", "fold") if name in self.about}
+        ranks, sizes, guesses = self.ranks.rank().tolist(), self.ranks.sizes.tolist(), self.among_rivals.argmax(1)
         return [
-            run | {"image": self.candidates[query], "rank": float(rank), "best_guess": self.candidates[guess]}
-            for query, (rank, guess) in enumerate(zip(self.ranks.rank(), self.scores.argmax(1), strict=True))
+            run
+            | {"image": self.candidates[query], "rank": ranks[query], "best_guess": self.candidates[guesses[query]]}
+            | {"n_candidates": sizes[query]}
+            for query in np.flatnonzero(self.ranks.has_rival)
         ]
 
 
 def label_of(result: Mapping[str, Any]) -> dict[str, Any]:
     """What every row of a CSV carries."""
     label = {name: result.get(name) for name in ("run", "subject", "preset", "protocol", "simulated")}
-    return label | {name: result[name] for name in ("folds", "missing_folds") if result.get(name)}
+    return label | {name: result[name] for name in ("folds", "missing_folds") if result.get(name)} | doubts_of([result])
+
+
+def doubts_of(results: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """What a figure inherits from the results behind it. Of external scores, nothing is known."""
+    if any(result["protocol"] == "external" for result in results):
+        return {}
+    return {
+        "whitener_saw_test": any(result.get("whitener_saw_test") for result in results),
+        "cautions": list(dict.fromkeys(caution for result in results for caution in result.get("cautions", ()))),
+    }
 
 
 def as_row(result: Mapping[str, Any]) -> dict[str, Any]:
     """Flatten a result for a CSV. A part's figures get columns such as `linear_top1`."""
-    nested = ("ranks", "hits", "parts", "by_repetitions", "confusions")
+    nested = ("ranks", "hits", "contests", "parts", "by_repetitions", "confusions")
     parts = {f"{part}_{name}": each[name] for part, each in result.get("parts", {}).items() for name in each}
     return {name: result[name] for name in result if name not in nested} | parts
 
@@ -136,10 +161,13 @@ def figures_of(
 
     Each may be (groups of trials, queries). A query counts once, however many groups asked it.
     """
+    is_blocked = any(each.blocks is not None for each in ranks)
+    dependence, ranks = dependence_of(len(ranks), folds), [part for each in ranks for part in each.by_size()]
     queries, sizes = [each.tied.shape[-1] for each in ranks], [each.candidates for each in ranks]
     fewest = min(sizes)
     if wrong := [n for n in ways or () if not 2 <= n <= fewest]:
-        raise CaiaError(f"ways cannot be {wrong[0]}: there are {fewest} candidates. Give 2 to {fewest}.")
+        some = "some queries have only" if is_blocked else "there are"
+        raise CaiaError(f"ways cannot be {wrong[0]}: {some} {fewest} candidates. Give 2 to {fewest}.")
     ways = sorted({2, *(ways or (n for n in USUAL_WAYS if n <= fewest))})
 
     def pooled(values: Sequence[np.ndarray]) -> np.ndarray:
@@ -156,7 +184,7 @@ def figures_of(
         chance = over_queries([each[name].mean() for each in guessed])
         variance = over_queries([np.square(each[name] - chance).mean() for each in guessed])
         credits = pooled([each[name] for each in earned])
-        shares[name] = share = Share.of(credits, round(chance, 15), variance, dependence_of(len(ranks), folds))
+        shares[name] = share = Share.of(credits, round(chance, 15), variance, dependence)
         figures |= _figures(name, share, share.interval) | ({f"{name}_p": share.tail} if "top" in name else {})
     mean_rank = float(pooled([each.rank() for each in ranks]).mean())
     return _concluded(figures, mean_rank, (over_queries(sizes) + 1) / 2, shares["way2"].tail)
@@ -168,11 +196,23 @@ def _about(scored: Sequence[Scored]) -> dict[str, Any]:
     folds, present = about.get("folds"), [each.get("fold") for each in abouts]
     missing = [fold for fold in range(1, (folds or 0) + 1) if fold not in present]
     about |= {"runs": [each["run"] for each in abouts], "folds": folds, "missing_folds": missing}
+    about["blocked"] = any(each.ranks.blocks is not None for each in scored)
+    if about["blocked"]:
+        sizes = np.concatenate([each.ranks.sizes for each in scored])
+        if sizes.max() < 2:
+            raise CaiaError(
+                f"No score can be given for {about['subject']}. Its pictures were shown in blocks by class or by look, "
+                "and time alone tells every test picture from every other, so drift could earn any score. Hold out "
+                "more pictures with --test-concepts, or show them shuffled. If epochs were only stored in that "
+                "order, give their table an onset column."
+            )
+        about |= {"query_candidates": sizes[sizes > 1].tolist(), "n_without_rival": int((sizes < 2).sum())}
     if folds:
-        sizes = about["fold_candidates"] = [len(each.candidates) for each in scored]
-        about["cautions"] = list(dict.fromkeys(caution for each in abouts for caution in each["cautions"]))
+        about["fold_candidates"] = [len(each.candidates) for each in scored]
+        about |= doubts_of(abouts)
+        about["protocol"] = protocol_of(about["protocol"], about["cautions"])
         for name in ("repetitions", "train_repetitions"):
-            about[name] = round(fmean([each[name] for each in abouts], sizes), 2)
+            about[name] = round(fmean([each[name] for each in abouts], about["fold_candidates"]), 2)
         about["best_epoch"] = None  # each fold has its own
     return about
 
@@ -187,7 +227,7 @@ def summarise(scored: Sequence[Scored], topk: Sequence[int], ways: Sequence[int]
         for name in scored[0].parts
         if all(name in each.parts for each in scored)
     }
-    ranks = [rank for each in scored for rank in each.ranks.rank().tolist()]
+    ranks = [rank for each in scored for rank in each.ranks.rank()[each.ranks.has_rival].tolist()]
     return result | ({"parts": parts} if parts else {}) | {"ranks": ranks}
 
 
@@ -230,7 +270,7 @@ def mean_of(results: Sequence[Mapping[str, Any]], topk: Sequence[int]) -> dict[s
     if len(set(map(kind_of, results))) > 1:
         return None
     whose = [result["subject"] for result in results]
-    mean = {name: results[0][name] for name in ALIKE} | {"n_subjects": len(set(whose))}
+    mean = {name: results[0][name] for name in ALIKE} | {"n_subjects": len(set(whose))} | doubts_of(results)
     parts = {
         name: _over_subjects([result["parts"][name] for result in results], whose, topk)
         for name in results[0].get("parts", ())

@@ -11,6 +11,7 @@ from stages.audit.likeness import copies_in
 from stages.audit.overlap import Overlap
 from stages.audit.verdict import NOT_RUN, Verdict
 from stages.errors import CaiaError
+from stages.evaluate.cautions import terms_of
 from stages.pipeline.afterwards import inputs_of, reread_step, scores_step, thumbnails_step
 from stages.pipeline.choices import Choices
 from stages.pipeline.copies import Pairs, copies_of_model
@@ -63,16 +64,14 @@ class Audit:
             "duplicates": lambda: overlap.duplicates(self._pairs),
             "independence": lambda: controls.independence(reported),
         }
-        recordings = [artifact.info for artifact in epochs_among(inputs)]
         return {
             "run": model.key,
             "dataset": inputs["test"].info["dataset"],
-            **{name: model.info[name] for name in ("subject", "split", "protocol", "simulated", "trained_on")},
+            **{name: model.info[name] for name in ("subject", "split", "simulated", "trained_on")},
             **{name: settings[name] for name in ("preset", "seed")},
             **{name: inputs["test"].manifest.settings.get(name) for name in ("folds", "fold")},
             "checks": [_outcome(name, check) for name, check in checks.items()],
-            "whitener_saw_test": any(info["whitener_saw_test"] for info in recordings),
-            "cautions": list(dict.fromkeys(caution for info in recordings for caution in info["cautions"])),
+            **terms_of(model, inputs, controls.blocks),
         }
 
     def kept(self) -> Artifact:

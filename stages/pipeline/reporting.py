@@ -65,7 +65,8 @@ def _runs(workspace: Workspace, choices: Choices, models: Sequence[Artifact]) ->
     for folds in by_result(workspace, models):
         scored = scored_folds(workspace, folds)
         result = summarise(scored, TOPK)
-        runs += [_run(workspace, choices, *each, result, len(models)) for each in zip(folds, scored, strict=True)]
+        counted = (each for each in zip(folds, scored, strict=True) if each[1].ranks.has_rival.any())
+        runs += [_run(workspace, choices, *each, result, len(models)) for each in counted]
     name_runs(runs)
     return runs
 

@@ -1,42 +1,44 @@
-"""When each picture was shown."""
+"""When each trial behind an epochs artifact was shown."""
 
-from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from stages.datasets.labels import CONCEPT_RULES
-from stages.datasets.trials import SPLITS, Cut, Split, Trials
+from stages.datasets.trials import Cut
+from stages.preprocess.averaging import Averaged
 from stages.preprocess.timing import onsets
-
-FEWEST_REPEATS, BLOCKED_SHARE, DEVIATIONS = 10, 0.4, 3
-
-BLOCKED = (
-    "Pictures were shown in blocks by class. Slow drift then marks each class as well as the brain does, "
-    "and can fake a score. Only a shuffled order rules that out."
-)
+from stages.workspace.arrays import GROUP, read_array, write_arrays
+from stages.workspace.artifact import Artifact
 
 
-def _runs_together(order: np.ndarray) -> bool:
-    """Whether equal labels follow each other far more often than in a shuffled order."""
-    counts = np.unique(order, return_counts=True)[1]
-    repeats, followed = len(order) - len(counts), int(np.sum(order[1:] == order[:-1]))
-    by_chance = float(np.sum(counts * (counts - 1))) / max(1, len(order))
-    needed = max(BLOCKED_SHARE * (repeats - by_chance), DEVIATIONS * by_chance**0.5)
-    return repeats >= FEWEST_REPEATS and followed - by_chance > needed
+@dataclass(frozen=True)
+class Schedule:
+    """The averaged trials of both splits, in the order of showing."""
+
+    images: np.ndarray
+    recordings: np.ndarray  # numbered by day, and then by path
+    is_timed: bool  # or else some are in stored order
 
 
-def in_blocks(files: Sequence[Trials]) -> bool:
-    images: dict[Split, list[str]] = {split: [] for split in SPLITS}
-    concepts: dict[Split, list[str]] = {split: [] for split in SPLITS}
-    for trials in files:
-        if not isinstance(trials.recording, Cut) or not trials.recording.published:  # those are stored sorted
-            order = np.argsort(trials.places if (seconds := onsets(trials)) is None else seconds)
-            images[trials.split] += trials.images[order].tolist()
-            concepts[trials.split] += trials.concepts[order].tolist()
-    groupings, pictures = [concepts], {*images["train"], *images["test"]}
-    # With too few classes to hold any out, each picture is a concept. Its folder or name still tells its class.
-    for rule in ("folder", "name") if len(pictures) == len({*concepts["train"], *concepts["test"]}) else ():
-        class_of = {image: CONCEPT_RULES[rule](image) for image in pictures}
-        classes = {split: [class_of[image] for image in images[split]] for split in SPLITS}
-        groupings += [classes] if set(classes["train"]) & set(classes["test"]) else []
-    return any(_runs_together(np.array(labels[split])) for labels in groupings for split in SPLITS)
+def write_schedule(out: Path, averaged: Averaged) -> None:
+    """Ready-cut epochs without onsets are taken in stored order. A release is stored sorted, and so has none."""
+    kept = {cutter.trials: rows >= 0 for total in averaged.splits.values() for cutter, rows in total.rows.items()}
+    if any(isinstance(trials.recording, Cut) and trials.recording.published for trials in kept):
+        return
+    files, columns = sorted({(trials.recording.day, trials.recording.path) for trials in kept}), []
+    for trials, taken in kept.items():
+        seconds, number = onsets(trials), files.index((trials.recording.day, trials.recording.path))
+        seconds = np.full(len(taken), np.nan) if seconds is None else seconds
+        columns.append([each[taken] for each in (trials.images, trials.places, seconds, np.full(len(taken), number))])
+    images, places, seconds, numbers = map(np.concatenate, zip(*columns, strict=True))
+    order = np.lexsort((places, seconds, numbers))
+    write_arrays(out, shown_image=images[order], shown_recording=numbers[order], shown_onset=seconds[order])
+
+
+def read_schedule(epochs: Artifact) -> Schedule | None:
+    """None for a release, and for epochs that an earlier version of caia stored."""
+    if not (epochs.path / GROUP / "shown_image").is_dir():
+        return None
+    images, recordings, seconds = (read_array(epochs.path, f"shown_{name}") for name in ("image", "recording", "onset"))
+    return Schedule(images, recordings, bool(np.isfinite(seconds).all()))

@@ -19,7 +19,8 @@ MOST_PANELS, PANELS_IN_A_ROW = 12, 4
 class _Similarities:
     def __init__(self, run: Run) -> None:
         scores = run.scored.scores.astype(float)
-        matched, others = scores.diagonal(), scores[~np.eye(len(scores), dtype=bool)]
+        rivals = np.isfinite(run.scored.among_rivals) & ~np.eye(len(scores), dtype=bool)
+        matched, others = scores.diagonal()[rivals.any(1)], scores[rivals]
         reach = NormalDist().inv_cdf((1 + run.settings["confidence"]) / 2) * matched.std(ddof=1)
         self.run, self.bounds = run, (matched.mean() - reach, matched.mean() + reach)
         self.edges = np.histogram_bin_edges(scores, 10 + round(1.5 * len(scores) ** 0.5))
@@ -55,7 +56,7 @@ def similarity_figure(title: str, runs: Sequence[Run]) -> Figure:
     ]
     levels = " or ".join(dict.fromkeys(f"{run.settings['confidence']:.0%}" for run in runs))
     caption = (
-        f"Each test signal against its own picture, and against all others. The bounds hold {levels} of a normal "
+        f"Each test signal against its own picture, and against its rivals. The bounds hold {levels} of a normal "
         "distribution fitted to these matched pairs. In training, the boundary loss pulls back the pairs outside "
         "such bounds."
     ) + f" The CSV has the other {len(found) - len(shown)} models." * (len(found) > len(shown))
@@ -63,7 +64,7 @@ def similarity_figure(title: str, runs: Sequence[Run]) -> Figure:
 
 
 def embedding_figure(title: str, run: Run) -> Figure:
-    internals, ranks = run.artifact("internals"), run.scored.ranks.rank()
+    internals, ranks = run.artifact("internals"), np.where(run.scored.ranks.has_rival, run.scored.ranks.rank(), np.nan)
     brain, pictures = (read_array(internals.path, name) for name in ("brain", "picture"))
 
     def plot(canvas: Canvas) -> None:

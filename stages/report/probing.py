@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
+from stages.evaluate.blocks import blocks_in
 from stages.evaluate.scorer import Scorer
 from stages.model.ranks import Ranks
 from stages.model.wavelets import BANDS
@@ -58,12 +59,15 @@ def build_removal(job: Job, model_inputs: Mapping[str, Artifact]) -> dict[str, A
     channels, scorer = model.info["channels"], Scorer(model, model_inputs)
     test, usual = read_epochs(epochs, "test", channels), _usual_response(epochs, channels)
     parts = list(parts_of(channels, read_array(epochs.path, "time"), epochs.info["sfreq"]))
-    ranks = [Ranks.of(scorer.scores(test.signals, test.images, QUERIES_AT_ONCE))]
+    blocks = blocks_in(epochs, scorer.pictures)
+
+    def ranked(signals: np.ndarray) -> Ranks:
+        return Ranks.of(scorer.scores(signals, test.images, QUERIES_AT_ONCE), blocks=blocks)
+
+    ranks = [ranked(test.signals)]
     with progress("removing", len(parts), "part") as bar:
         for part, mask in parts:
-            ranks.append(
-                Ranks.of(scorer.scores(without(test.signals, usual, part, mask), test.images, QUERIES_AT_ONCE))
-            )
+            ranks.append(ranked(without(test.signals, usual, part, mask)))
             bar.update()
     write_arrays(job.out, better=[each.better for each in ranks], tied=[each.tied for each in ranks], image=test.images)
     return {"parts": [{"kind": "none", "name": "nothing"}, *(part for part, _ in parts)]}

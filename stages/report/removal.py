@@ -33,7 +33,7 @@ def _losses(runs: Sequence[Run]) -> list[Loss]:
     for run in runs:
         artifact = run.artifact("removal")
         ranks = Ranks(read_array(artifact.path, "better"), read_array(artifact.path, "tied"), len(run.digests))
-        scores = np.stack([ranks.reciprocal(), ranks.top(1), ranks.top(5)], axis=1)
+        scores = np.stack([ranks.reciprocal(), ranks.top(1), ranks.top(5)], axis=1)[..., run.scored.ranks.has_rival]
         for part, remaining in zip(artifact.info["parts"][1:], scores[1:], strict=True):
             key = part["kind"], site(part["name"])
             parts.setdefault(key, part)

@@ -12,14 +12,25 @@ from stages.errors import CaiaError
 from stages.report.blocks import Figure, Gallery, Strip, Tile, Tone
 from stages.report.drawing import GREEN, draw, evenly_spaced, short
 from stages.report.runs import Run, origin
+from stages.report.wording import terms
 
 GUESSES, EXAMPLES, SIDE = 5, 3, 112
 MOST_STRIPS, MOST_PICTURES = 2400, 1000  # which come to about 2 MB and 5 MB
 OUTCOMES = SUCCESS, FAILURE, NEAR = "successes", "failures", "failures within the top five"
 
 
-def _guesses(run: Run) -> np.ndarray:
-    return np.argsort(-run.scored.scores, axis=1, kind="stable")[:, :GUESSES]
+def _guesses(run: Run) -> list[np.ndarray]:
+    """Each query's best candidates among those that it is ranked against."""
+    order = np.argsort(-run.scored.among_rivals, axis=1, kind="stable")[:, :GUESSES]
+    return [best[:size] for best, size in zip(order, run.scored.ranks.sizes, strict=True)]
+
+
+def _queries(run: Run) -> np.ndarray:
+    return np.flatnonzero(run.scored.ranks.has_rival)
+
+
+def _with_guesses(queries: Sequence[int], guesses: Sequence[np.ndarray]) -> set[int]:
+    return {picture for query in queries for picture in (query, *guesses[query])}
 
 
 def _spread(queries: np.ndarray, count: int) -> list[int]:
@@ -33,6 +44,7 @@ def _numbers(run: Run, queries: Sequence[int]) -> list[dict[str, Any]]:
         | {"rank": ranks[query], "similarity": run.scored.scores[query, query]}
         | {f"guess{place}": images[guess] for place, guess in enumerate(guesses[query], 1)}
         | {f"similarity{place}": run.scored.scores[query, guess] for place, guess in enumerate(guesses[query], 1)}
+        | terms([run.result])
         | {"origin": origin([run])}
         for query in queries
     ]
@@ -45,7 +57,7 @@ def _strip(run: Run, query: int, guesses: np.ndarray, rank: float) -> Strip:
     tiles = [tile(guess, f"{run.scored.scores[query, guess]:.2f}", guess == query) for guess in guesses]
     outcomes = [SUCCESS] if rank == 1 else [FAILURE, NEAR] if rank <= GUESSES else [FAILURE]
     tone: Tone = "good" if rank == 1 else "warning" if rank <= GUESSES else "bad"
-    place = f"rank {rank:g} of {len(run.digests)}" + " (tied)" * int(run.scored.ranks.tied[query] > 1)
+    place = f"rank {rank:g} of {run.scored.ranks.sizes[query]}" + " (tied)" * int(run.scored.ranks.tied[query] > 1)
     concept = short(run.concepts[query], 60)
     return Strip(f"{run.name}: {place}", [tile(query, "seen", False), *tiles], [run.name, *outcomes], concept, tone)
 
@@ -54,11 +66,11 @@ def _shown(runs: Sequence[Run]) -> list[list[int]]:
     """As many of each run's queries as a page can hold."""
     count, guesses = max(1, MOST_STRIPS // len(runs)), [_guesses(run) for run in runs]
     while True:
-        shown = [_spread(np.arange(len(run.digests)), count) for run in runs]
+        shown = [_spread(_queries(run), count) for run in runs]
         pictures = {
             run.digests[picture]
             for run, queries, best in zip(runs, shown, guesses, strict=True)
-            for picture in (*queries, *best[queries].flat)
+            for picture in _with_guesses(queries, best)
         }
         if len(pictures) <= MOST_PICTURES or count == 1:
             return shown
@@ -71,7 +83,7 @@ def gallery(title: str, runs: Sequence[Run]) -> Gallery:
     for run, queries in zip(runs, _shown(runs), strict=True):
         guesses, ranks = _guesses(run), run.scored.ranks.rank()
         strips += [_strip(run, query, guesses[query], ranks[query]) for query in queries]
-        needed = sorted(each for each in {*queries, *guesses[queries].flat} if run.digests[each][:16] not in pictures)
+        needed = sorted(each for each in _with_guesses(queries, guesses) if run.digests[each][:16] not in pictures)
         try:
             for each, picture in zip(
                 needed, run.pictures("thumbnails", "thumbnail", needed) if needed else [], strict=True
@@ -79,7 +91,7 @@ def gallery(title: str, runs: Sequence[Run]) -> Gallery:
                 pictures[run.digests[each][:16]] = np.asarray(Image.fromarray(picture).resize((SIDE, SIDE)))
         except CaiaError as error:
             lacking.add(f" Only names are shown. {error}")
-    numbers = [row for run in runs for row in _numbers(run, range(len(run.digests)))]
+    numbers = [row for run in runs for row in _numbers(run, _queries(run).tolist())]
     caption = (
         "In each row, the picture seen comes first, then the model's five best guesses with their similarity. "
         f"The right one is marked in green. From {origin(runs)}.{''.join(sorted(lacking))}"
@@ -93,13 +105,11 @@ def gallery(title: str, runs: Sequence[Run]) -> Gallery:
 
 
 def examples(title: str, run: Run) -> Figure:
-    right, guesses = run.scored.ranks.rank() == 1, _guesses(run)
-    chosen = {
-        "Successes": _spread(np.flatnonzero(right), EXAMPLES),
-        "Failures": _spread(np.flatnonzero(~right), EXAMPLES),
-    }
+    ranked, guesses = _queries(run), _guesses(run)
+    right = run.scored.ranks.rank()[ranked] == 1
+    chosen = {"Successes": _spread(ranked[right], EXAMPLES), "Failures": _spread(ranked[~right], EXAMPLES)}
     queries, rows = [query for each in chosen.values() for query in each], max(map(len, chosen.values()))
-    needed = sorted({*queries, *guesses[queries].flat})
+    needed = sorted(_with_guesses(queries, guesses))
     pictures = dict(zip(needed, run.pictures("thumbnails", "thumbnail", needed), strict=True))
 
     def plot(canvas: Canvas) -> None:

@@ -70,7 +70,10 @@ def name_runs(runs: Sequence[Run]) -> None:
 
 def one_for_each_result(runs: Sequence[Run]) -> list[Run]:
     """Leave out all but the first fold of each cross-validation."""
-    return [run for run in runs if run.model.key == run.result["run"]]
+    firsts: dict[str, Run] = {}
+    for run in runs:
+        firsts.setdefault(run.result["run"], run)
+    return list(firsts.values())
 
 
 def by_method(runs: Sequence[Run]) -> list[list[Run]]:
@@ -84,5 +87,5 @@ def by_method(runs: Sequence[Run]) -> list[list[Run]]:
 def origin(runs: Sequence[Run]) -> str:
     """What every figure is labelled with."""
     kinds = kinds_of_data(run.result for run in runs)
-    leak = ", PAIRED protocol" if any(run.result["protocol"] == "paired" for run in runs) else ""
-    return f"{' and '.join(kinds)} data{leak}"
+    protocols = dict.fromkeys(run.result["protocol"].replace("paired", "PAIRED") for run in runs)
+    return f"{' and '.join(kinds)} data" + "".join(f", {name} protocol" for name in protocols if name != "zero-shot")

@@ -23,6 +23,8 @@ from stages.report.wording import (
     marked,
     p_value,
     score_rows,
+    terms,
+    warnings_by,
     warnings_on,
 )
 
@@ -102,7 +104,7 @@ def _table(runs: Sequence[Run]) -> Table:
     for run in one_for_each_result(runs):
         under.setdefault(" ".join(conditions(run.result)), []).append(run.result_name)
     notes = [text if len(under) == 1 else f"For {'; '.join(names)}: {text}" for text, names in under.items()]
-    notes += [PAIRED] * any(run.result["protocol"] == "paired" for run in runs)
+    notes += warnings_by((run.result_name, run.result) for run in runs)
     numbers = [{"name": name} | as_row(each) for name, each in _named(runs)]
     caption = " ".join([*notes, "MRR is the mean reciprocal rank of the right picture."])
     return Table(
@@ -132,7 +134,7 @@ def _figure(runs: Sequence[Run]) -> Figure:
             axes.set(xlabel=f"top-{k} accuracy (%)", xlim=(0, None))
             label_rows(axes, [name for name, _ in named])
 
-    numbers = [{"name": name} | {column: each[column] for column in columns} for name, each in named]
+    numbers = [{"name": name} | {column: each[column] for column in columns} | terms([each]) for name, each in named]
     caption = "Lines are 95% intervals, and the dotted line is chance."
     return draw("accuracy", "Accuracy", caption, numbers, origin(runs), 0.9 + 0.24 * len(named), plot)
 

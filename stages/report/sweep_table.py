@@ -1,9 +1,10 @@
 """The cells and notes of a sweep's table. No row is ranked or bolded."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
-from stages.report.wording import PAIRED
+from stages.report.wording import PAIRED, terms, warnings_by
 
 Summary = Mapping[str, Any]
 
@@ -12,6 +13,14 @@ MEASURES = ("top1", "top5")
 
 def _subjects(summary: Summary) -> list[str]:
     return sorted({subject for row in summary["rows"] for subject in row["subjects"]})
+
+
+def _results(summary: Summary, row: Summary) -> list[Summary]:
+    return [] if row["published"] else [result for result in summary["results"] if result["row"] == row["name"]]
+
+
+def _chance(results: Sequence[Summary]) -> dict[str, float | None]:
+    return {name: fmean(result[f"{name}_chance"] for result in results) if results else None for name in MEASURES}
 
 
 def _percent(scores: Summary, measure: str) -> str:
@@ -25,7 +34,7 @@ def _line(row: Summary, subjects: list[str]) -> dict[str, str]:
             return "failed" if row["failures"] else "-"
         return " / ".join(_percent(scores, measure) for measure in MEASURES)
 
-    ways = "/".join(map(str, row.get("n_candidates", [])))
+    ways = "up to " * row.get("blocked", False) + "/".join(map(str, row.get("n_candidates", [])))
     data = row["data"].replace("simulated", "SIMULATED")
     return {
         "method": row["name"] + " (published)" * row["published"],
@@ -52,8 +61,13 @@ def notes_on(summary: Summary) -> list[str]:
     spread = f"mean ± standard deviation over seeds {', '.join(map(str, seeds))}" if seeds[1:] else f"seed {seeds[0]}"
     sources = "; ".join(dict.fromkeys(row["source"] for row in rows if row["published"]))
     notes = [f"Top-1 / top-5 accuracy in %, {spread}.", *settings_notes(summary)]
-    if "paired" in protocols:
-        notes.append(PAIRED)
+    notes += [PAIRED] * ("paired" in protocols)
+    notes += [
+        line for line in warnings_by((f"'{each['row']}'", each) for each in summary["results"]) if PAIRED not in line
+    ]
+    for row in (row for row in rows if row.get("blocked")):
+        chance = _chance(_results(summary, row))
+        notes.append(f"For '{row['name']}', chance is {' / '.join(_percent(chance, name) for name in MEASURES)}.")
     if "calibrated" in protocols:
         notes.append("Calibrated: the model was adapted with this subject's training trials.")
     if sources:
@@ -75,5 +89,7 @@ def as_records(summary: Summary) -> list[dict[str, object]]:
         }
         | {"folds": row.get("folds"), "source": row.get("source"), "failed": row["failures"]}
         | {"overrides": None if row["published"] else summary["overrides"]}
+        | {f"{name}_chance": chance for name, chance in _chance(_results(summary, row)).items()}
+        | {"cautions": terms(_results(summary, row))["cautions"]}
         for row in summary["rows"]
     ]

@@ -7,7 +7,7 @@ from stages.report.blocks import Fact, Figure, Section, Table
 from stages.report.drawing import BLUE, GREY, ORANGE, draw
 from stages.report.scores import label_rows, warning_texts
 from stages.report.sweep_table import Summary, as_records, lines_of, notes_on
-from stages.report.wording import kinds_of_data, tops
+from stages.report.wording import candidates, kinds_of_data, tops, warnings_by
 
 MOST_DRAWN, MOST_LISTED = 80, 2000  # rows, and runs
 MOST_COLUMNS = 7
@@ -36,7 +36,7 @@ def _figure(sweep: Summary) -> Figure:
     names = [
         row["name"]
         + " (published)" * row["published"]
-        + " (PAIRED)" * (row["protocol"] == "paired")
+        + f" ({row['protocol'].replace('paired', 'PAIRED')})" * (row["protocol"] not in ("zero-shot", "external"))
         + " (failed)" * bool(row["failures"])
         for row in rows
     ]
@@ -75,16 +75,16 @@ def _runs(sweep: Summary) -> Table:
     rows = [
         {"method": each["row"]}
         | {name: each[name] for name in ("subject", "seed", "protocol")}
-        | {"data": "SIMULATED" if each["simulated"] else "real", "candidates": each["n_candidates"]}
+        | {"data": "SIMULATED" if each["simulated"] else "real", "candidates": candidates(each)}
         | tops(each, TOPK)
         | {"verdict": each["verdict"], "run": " ".join(each["runs"]) or each["run"]}
         for each in results[:MOST_LISTED]
     ]
     numbers = [as_row(each) for each in results]
     caption = f"The CSV has all {len(results):,}. " * (len(results) > len(rows))
-    return Table(
-        "sweep-runs", "Every run", rows, f"{caption}'caia report --run KEY' reports on any of them.", numbers, True
-    )
+    notes = warnings_by((f"'{each['row']}'", each) for each in results)
+    caption = " ".join([f"{caption}'caia report --run KEY' reports on any of them.", *notes])
+    return Table("sweep-runs", "Every run", rows, caption, numbers, True)
 
 
 def sweep_section(sweep: Summary) -> Section:

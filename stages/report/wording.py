@@ -8,6 +8,8 @@ PAIRED = (
     "This is no zero-shot score, and cannot be compared with one."
 )
 
+WHITENED = "These files were whitened with test trials included. The raw release avoids that."
+
 PARTS = {"linear": "closed form", "network": "network"}
 
 Result = Mapping[str, Any]
@@ -31,13 +33,13 @@ def reliability(curve: Result) -> str:
 
 
 def marked(name: str, result: Result) -> str:
-    name += f" ({result['protocol']})" if result["protocol"] in ("paired", "calibrated") else ""
+    name += f" ({result['protocol']})" if result["protocol"] in ("paired", "calibrated", "within-block") else ""
     missing = result.get("missing_folds")
     return name + (f" (only {result['folds'] - len(missing)} of {result['folds']} folds)" if missing else "")
 
 
 def candidates(result: Result) -> str:
-    sizes = result.get("fold_candidates") or [result["n_candidates"]]
+    sizes = result.get("query_candidates") or result.get("fold_candidates") or [result["n_candidates"]]
     return " to ".join(map(str, sorted({min(sizes), max(sizes)})))
 
 
@@ -93,9 +95,27 @@ def warnings_on(result: Result) -> list[str]:
             f"INCOMPLETE: this cross-validation lacks fold {', '.join(map(str, missing))} of {result['folds']}, so "
             "this is not its score. Leave out --run, or name every fold."
         )
-    if result["whitener_saw_test"]:
-        lines.append("These files were whitened with test trials included. The raw release avoids that.")
-    return [*lines, *(f"Caution: {caution}" for caution in result["cautions"])]
+    return [*lines, *[WHITENED] * result["whitener_saw_test"], *(f"Caution: {each}" for each in result["cautions"])]
+
+
+def warnings_by(named: Iterable[tuple[str, Result]]) -> list[str]:
+    """Give each warning once, and say whose it is unless it is everyone's."""
+    owners: dict[str, dict[str, None]] = {}
+    everyone = set()
+    for name, result in named:
+        everyone.add(name)
+        for line in warnings_on(result):
+            owners.setdefault(line, {})[name] = None
+    return [line if set(names) == everyone else f"For {', '.join(names)}: {line}" for line, names in owners.items()]
+
+
+def terms(results: Sequence[Result]) -> dict[str, Any]:
+    """Return the columns of a CSV that say on what terms these results were scored."""
+    protocols = " and ".join(dict.fromkeys(result["protocol"] for result in results))
+    return {
+        "protocol": protocols,
+        "cautions": list(dict.fromkeys(line for each in results for line in warnings_on(each))),
+    }
 
 
 def conditions(result: Result) -> list[str]:
@@ -105,7 +125,13 @@ def conditions(result: Result) -> list[str]:
         f"Signal: {window(result['window'])}, {len(result['channels'])} channels, "
         f"{result['repetitions']:g} repetitions averaged. Whitener: {result['whitener']}.",
     ]
-    if result["folds"]:
+    if result["blocked"]:
+        folds, alone = f" in {result['folds']} folds" if result["folds"] else "", result["n_without_rival"]
+        lines.append(
+            f"Blocked design: {result['n_queries']:,} pictures{folds} were each ranked within their block."
+            + f" Another {alone:,} had no rival there, and are not scored." * bool(alone)
+        )
+    elif result["folds"]:
         lines.append(
             f"Cross-validation in {result['folds']} folds: each of {result['n_queries']:,} pictures was ranked among "
             "those of its own fold."

@@ -5,9 +5,10 @@ from itertools import groupby
 from statistics import fmean, stdev
 
 from stages.compare.records import result_of
-from stages.evaluate.results import TOPK, Scored
+from stages.errors import CaiaError
+from stages.evaluate.results import TOPK, Scored, doubts_of
 from stages.pipeline.config import Values
-from stages.report.wording import kinds_of_data
+from stages.report.wording import kinds_of_data, terms
 from stages.sweep.file import PublishedScore, SweepFile
 from stages.sweep.rows import Run
 
@@ -30,18 +31,22 @@ def _measured(runs: Sequence[Run], results: Sequence[Values], failed: Sequence[V
         subject: None if subject in lost else _over_seeds([each for each in results if each["subject"] == subject])
         for subject in dict.fromkeys(run.subject for run in runs)
     }
-    kinds = kinds_of_data(results)
+    kinds, planned = kinds_of_data(results), runs[0].train.scored_as
+    tasks = {(result["protocol"], result["blocked"]) for result in results}
     return {
         "name": runs[0].row.name,
         "published": False,
-        "protocol": runs[0].train.scored_as,
+        "protocol": terms(results)["protocol"]
+        or planned.replace("zero-shot", "none"),  # only a score can earn that name
+        "blocked": any(blocked for _, blocked in tasks),
+        **doubts_of(results),
         "split": runs[0].train.split,
         "folds": runs[0].train.folds,
         "data": " and ".join(kinds),
         "n_candidates": sorted({result["n_candidates"] for result in results}),
         "seeds": sorted({run.seed for run in runs}),
         "subjects": subjects,
-        "mean": None if failed or len(kinds) > 1 else _over_seeds(results),
+        "mean": None if failed or len(kinds) > 1 or len(tasks) > 1 else _over_seeds(results),
         "failures": list(dict.fromkeys(failure["reason"] for failure in failed)),
         "settings": runs[0].row.settings,
     }
@@ -58,11 +63,14 @@ def summarise_sweep(file: SweepFile, runs: Sequence[Run], failures: Mapping[str,
     for (row, subject, seed), group in groupby(runs, lambda run: (run.row.name, run.subject, run.seed)):
         tasks = [run.task for run in group]  # one for each fold
         made = [task.result() for task in tasks]
-        if lost := [task for task, scores in zip(tasks, made, strict=True) if not scores]:
-            failed += [{"row": row, "subject": subject, "seed": seed, "reason": t.why_missing(failures)} for t in lost]
-        else:
+        reasons = [task.why_missing(failures) for task, scores in zip(tasks, made, strict=True) if not scores]
+        if not reasons:
             scored = [Scored.from_artifact(scores) for scores in made if scores]
-            results.append({"row": row} | result_of(tasks[0].plan.workspace, scored))
+            try:
+                results.append({"row": row} | result_of(tasks[0].plan.workspace, scored))
+            except CaiaError as error:  # as for a design in which no picture has a rival
+                reasons = [f"scores {subject}: {error}"]
+        failed += [{"row": row, "subject": subject, "seed": seed, "reason": reason} for reason in reasons]
     rows = []
     for written in file.rows:
         names = dict.fromkeys(run.row.name for run in runs if run.row.written == written)

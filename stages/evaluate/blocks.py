@@ -1,0 +1,218 @@
+"""Whether pictures that were shown close in time look alike, and which ones time cannot tell apart.
+
+Slow drift gives away the time of a trial. Where time gives away the look of its picture too, drift earns a score.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse, special
+
+from stages.datasets.trials import SPLITS
+from stages.features.artifact import PictureRows
+from stages.preprocess.artifact import read_labels
+from stages.preprocess.schedule import read_schedule
+from stages.workspace.artifact import Artifact
+
+FALSE_ALARMS = 1e-3
+REACHES = (1, 4, 16, 64, 256)  # in pictures shown
+FEWEST = 4  # pictures among which a likeness can be measured
+SECTION = 10  # test pictures in a row that make a run of their own
+MOST_NEIGHBOURS = 1000  # training pictures
+DEALT = 4  # concepts that share their recordings, and so are a set rather than a block
+# Blocks are divided until the likeness is below this many standard errors over all of them, and in each one.
+SETTLED, SETTLED_IN_EACH = 1.0, 4.0
+GRID, SKETCH = 4, 256
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """Showings in their order. Pictures are numbered from 0, and an immediate repeat is left out."""
+
+    pictures: np.ndarray
+    recordings: np.ndarray
+
+    def around(self, is_test: np.ndarray) -> "Timeline":
+        """Keep the showings that bear on the test: its own, and unless it has runs of its own, the nearest others."""
+        new = np.r_[True, (np.diff(self.pictures) != 0) | (np.diff(self.recordings) != 0)]
+        pictures, recordings = self.pictures[new], self.recordings[new]
+        tested = is_test[pictures]
+        stretch = np.r_[0, np.cumsum((np.diff(tested) != 0) | (np.diff(recordings) != 0))]
+        variety = np.bincount(np.unique(np.c_[stretch, pictures], axis=0)[:, 0])
+        apart = tested & (variety[stretch] >= min(SECTION, is_test.sum()))
+        recordings = np.r_[0, np.cumsum((np.diff(apart) != 0) | (np.diff(recordings) != 0))]
+        kept = apart | (apart != tested).any()
+        pictures, recordings, tests = pictures[kept], recordings[kept], np.flatnonzero(tested[kept])
+        places = np.arange(len(pictures))
+        nearest = tests[np.searchsorted((tests[1:] + tests[:-1]) / 2, places)]
+        closest_first = pictures[np.argsort(np.abs(places - nearest), kind="stable")]
+        chosen = list(dict.fromkeys(closest_first.tolist()))[: is_test.sum() + MOST_NEIGHBOURS]
+        kept = np.isin(pictures, chosen)
+        return Timeline(pictures[kept], np.unique(recordings[kept], return_inverse=True)[1])
+
+    def counts(self) -> np.ndarray:
+        """(pictures, recordings)."""
+        return sparse.coo_array((np.ones(len(self.pictures), np.float32), (self.pictures, self.recordings))).toarray()
+
+    def closeness(self) -> list[np.ndarray]:
+        """(pictures, pictures) matrices: first for sharing recordings, then for being within each reach.
+
+        The latter count only what shuffling each recording would not give. Every picture has the same weight.
+        """
+        counts = self.counts()
+        lengths, shares, size = counts.sum(0), counts / counts.sum(1, keepdims=True), len(counts)
+        found, weight = [shares / lengths @ shares.T], 1 / counts.sum(1)
+        near, pairs, done = np.zeros((size, size), np.float32), np.zeros_like(lengths), 0
+        for reach in (reach for reach in REACHES if reach == 1 or 2 * reach < len(self.pictures)):
+            for lag in range(done + 1, reach + 1):
+                np.add.at(near, (self.pictures[:-lag], self.pictures[lag:]), np.float32(1))
+                pairs += np.maximum(lengths - lag, 0)
+            expected = shares * (2 * pairs / np.maximum(lengths * (lengths - 1), 1)) @ shares.T
+            found.append((near + near.T) * weight * weight[:, None] - expected)
+            done = reach
+        return found
+
+
+def _centred(matrix: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Székely and Rizzo's U-centring, at unit length. It leaves out how a picture relates to itself."""
+    part, size = matrix[np.ix_(among, among)], len(among)
+    np.fill_diagonal(part, 0)
+    sums, before = part.sum(1, dtype=float), np.linalg.norm(part)
+    own = (sums / (size - 2) - sums.sum() / (2 * (size - 1) * (size - 2))).astype(part.dtype)
+    part -= own
+    part -= own[:, None]
+    np.fill_diagonal(part, 0)
+    length = np.linalg.norm(part)
+    return part / length if length > 1e-4 * before else 0 * part  # what remains of a constant is rounding
+
+
+def _z(close: np.ndarray, alike: np.ndarray) -> float:
+    """Mantel's statistic of two centred matrices. Over all orders of the pictures, its mean is 0 and its variance 1."""
+    return float(np.vdot(close, alike)) * (len(close) * (len(close) - 3) / 2) ** 0.5
+
+
+def _is_unlikely(close: np.ndarray, alike: np.ndarray, alpha: float) -> bool:
+    """The statistic's tail is that of a gamma distribution with the same skewness."""
+    if (z := _z(close, alike)) < -special.ndtri(alpha):
+        return False
+    triangles, cubes = np.prod([[np.vdot(each @ each, each), np.vdot(each * each, each)] for each in (close, alike)], 0)
+    shape = 4 / max(1e-3, float(8**0.5 * abs(triangles) + 2**0.5 * len(close) * abs(cubes))) ** 2
+    return bool(special.gammaincc(shape, shape + z * shape**0.5) < alpha)
+
+
+def _one_of_each_concept(counts: np.ndarray, concepts: np.ndarray) -> np.ndarray:
+    """Where whole concepts were dealt to days or runs, a concept's pictures are one draw and not several."""
+    sets = np.unique(counts > 0, axis=0, return_inverse=True)[1].ravel()
+    draws, first = np.unique(np.c_[sets, concepts], axis=0, return_index=True)
+    return np.union1d(first, np.flatnonzero(np.bincount(draws[:, 0])[sets] < DEALT))
+
+
+class _Design:
+    def __init__(self, timeline: Timeline, looks: np.ndarray) -> None:
+        self._timeline, self._closeness = timeline, timeline.closeness()
+        self._looks = looks = looks - looks.mean(0, dtype=float)
+        squares = np.square(looks).sum(1)
+        self._likeness = -np.sqrt((squares + squares[:, None] - 2 * looks @ looks.T).clip(0), dtype=np.float32)
+
+    def is_blocked(self, concepts: np.ndarray) -> bool:
+        everyone, alpha = np.arange(len(concepts)), FALSE_ALARMS / len(self._closeness)
+        alike, drawn = _centred(self._likeness, everyone), _one_of_each_concept(self._timeline.counts(), concepts)
+        return any(_is_unlikely(_centred(close, everyone), alike, alpha) for close in self._closeness[1:]) or (
+            len(drawn) >= FEWEST
+            and _is_unlikely(_centred(self._closeness[0], drawn), _centred(self._likeness, drawn), alpha)
+        )
+
+    def _evidence(self, block: np.ndarray) -> np.ndarray:
+        """For each kind of closeness, how far it goes with likeness inside the block."""
+        alike = _centred(self._likeness, block)
+        return np.array([_z(_centred(close, block), alike) for close in self._closeness])
+
+    def _halves(self, block: np.ndarray, evidence: np.ndarray) -> Sequence[np.ndarray]:
+        """Cluster the pictures by those sides of their look that time predicts."""
+        from scipy.cluster import hierarchy
+
+        looks = self._looks[block] - self._looks[block].mean(0)
+        looks = looks @ np.linalg.qr(looks.T)[0]  # no more axes than pictures
+        strengths, sides = np.linalg.eigh(looks.T @ _centred(self._closeness[evidence.argmax()], block) @ looks)
+        places = looks @ sides * strengths.clip(0)
+        first = hierarchy.fcluster(hierarchy.ward(places), 2, "maxclust") == 1
+        return np.array_split(block, 2) if first.all() else [block[first], block[~first]]
+
+    def blocks(self) -> list[np.ndarray]:
+        """Divide the block in which time tells most, until it tells nothing. One too small to check is given up."""
+        everyone = np.arange(len(self._looks))
+        blocks, evidence = [everyone], [self._evidence(everyone)]
+        while blocks:
+            weights, worst = np.sqrt([len(block) for block in blocks]), int(np.max(evidence, axis=1).argmax())
+            if (weights @ evidence).max() < SETTLED * np.linalg.norm(weights) and np.max(evidence) < SETTLED_IN_EACH:
+                break
+            for half in self._halves(blocks.pop(worst), evidence.pop(worst)):
+                if len(half) >= FEWEST:
+                    blocks.append(half)
+                    evidence.append(self._evidence(half))
+        return blocks
+
+
+def blocks_of(
+    timeline: Timeline, is_test: np.ndarray, concepts: np.ndarray, looks_of: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """Number the test pictures, so that time cannot tell apart those with the same number.
+
+    `is_test` and `concepts` have a value for each picture, and `looks_of` gives the vectors of some.
+    """
+    timeline, numbers = timeline.around(is_test), np.zeros(len(is_test), int)
+    used, pictures = np.unique(timeline.pictures, return_inverse=True)
+    if len(used) >= FEWEST:
+        design = _Design(Timeline(pictures, timeline.recordings), looks_of(used))
+        if design.is_blocked(concepts[used]):
+            numbers = np.arange(len(is_test))
+            for block in design.blocks():
+                numbers[used[block]] = used[block[0]]
+    return np.unique(numbers[is_test], return_inverse=True)[1]
+
+
+def _regions(stored: np.ndarray) -> np.ndarray:
+    """(pictures, regions, width) of features, or of blur pairs, whose colours and edges stand in for them."""
+    mean = stored.mean(1, dtype=np.float32)
+    if mean.ndim == 3:
+        return mean
+    maps = np.concatenate([mean, *np.abs(np.gradient(mean, axis=(2, 3)))], axis=1)
+    count, width, side = *maps.shape[:2], maps.shape[2] // GRID
+    return maps.reshape(count, width, GRID, side, GRID, side).mean((3, 5)).reshape(count, width, -1).swapaxes(1, 2)
+
+
+def _looks(pictures: PictureRows, rows: np.ndarray) -> np.ndarray:
+    """What each picture shows and where it shows it count equally. Each is sketched in a few hundred numbers."""
+    regions = np.concatenate([_regions(block) for block in pictures.blocks(rows)])
+    regions -= regions.mean(0)
+    spread = regions.std((0, 1))
+    regions /= (spread + 0.1 * spread.mean()).clip(1e-20)
+    what, random, sketches = regions.mean(1), np.random.default_rng(0), []
+    regions -= what[:, None]
+    for side in (what, regions.reshape(len(rows), -1)):
+        width = side.shape[1]
+        signs, places = (
+            random.choice(np.float32([-1, 1]), width),
+            (np.arange(width), random.permutation(width) % SKETCH),
+        )
+        sketch = side @ sparse.csr_array((signs, places))
+        sketches.append(sketch / (np.linalg.norm(sketch) or 1))
+    return np.hstack(sketches)
+
+
+def blocks_in(epochs: Artifact, pictures: PictureRows, ranked: np.ndarray | None = None) -> np.ndarray | None:
+    """Return the block of each test picture, or None if all may be ranked against each other.
+
+    `ranked` gives the rows of other pictures to take for the test pictures.
+    """
+    if not (schedule := read_schedule(epochs)):
+        return None
+    train, test = (read_labels(epochs, split) for split in SPLITS)
+    ranked = pictures.rows_of(test[0]) if ranked is None else ranked
+    # A picture is known by its content, so one that was repeated under another name is still one picture.
+    rows, first = np.unique(pictures.rows_of(np.r_[test[0], train[0]]), return_index=True)
+    concepts, is_test = np.unique(np.r_[test[1], train[1]][first], return_inverse=True)[1], np.isin(rows, ranked)
+    timeline = Timeline(rows.searchsorted(pictures.rows_of(schedule.images)), schedule.recordings)
+    blocks = blocks_of(timeline, is_test, concepts, lambda used: _looks(pictures, rows[used]))
+    return blocks[rows[is_test].searchsorted(ranked)] if blocks.any() else None
