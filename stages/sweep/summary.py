@@ -31,13 +31,13 @@ def _measured(runs: Sequence[Run], results: Sequence[Values], failed: Sequence[V
         subject: None if subject in lost else _over_seeds([each for each in results if each["subject"] == subject])
         for subject in dict.fromkeys(run.subject for run in runs)
     }
-    kinds, planned = kinds_of_data(results), runs[0].train.scored_as
+    kinds = kinds_of_data(results)
+    planned = runs[0].train.scored_as.replace("zero-shot", "none")  # only a score can earn that name
     tasks = {(result["protocol"], result["blocked"]) for result in results}
     return {
         "name": runs[0].row.name,
         "published": False,
-        "protocol": terms(results)["protocol"]
-        or planned.replace("zero-shot", "none"),  # only a score can earn that name
+        "protocol": terms(results)["protocol"] or planned,
         "blocked": any(blocked for _, blocked in tasks),
         **doubts_of(results),
         "split": runs[0].train.split,
