@@ -102,7 +102,7 @@ def draw(design, seed):
     trials += 3 * random.normal(size=(2 * CLASSES, CHANNELS))[timeline.recordings]
     drift = np.stack([trials[timeline.pictures == picture].mean(0) for picture in EVERY])
     response = 0.2 * looks @ random.normal(size=(FEATURES, CHANNELS))
-    blocks = blocks_of(timeline, is_test, concepts, looks.__getitem__)
+    blocks = blocks_of(timeline, is_test, concepts, lambda pictures: [looks[pictures]])
     verdict = above_chance(drift, looks, is_test, blocks)
     return {
         "judged blocked": blocks.any(),

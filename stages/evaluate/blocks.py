@@ -5,9 +5,10 @@ Slow drift gives away the time of a trial. Where time gives away the look of its
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse, special
+from scipy import linalg, sparse, special
 
 from stages.datasets.trials import SPLITS
 from stages.features.artifact import PictureRows
@@ -23,7 +24,8 @@ MOST_NEIGHBOURS = 1000  # training pictures
 DEALT = 4  # concepts that share their recordings, and so are a set rather than a block
 # Blocks are divided until the likeness is below this many standard errors over all of them, and in each one.
 SETTLED, SETTLED_IN_EACH = 1.0, 4.0
-GRID, SKETCH = 4, 256
+MOST_FUNCTIONS, PENALTIES = 12, (0.001, 0.01, 0.1, 1, 10, 100)  # of the regression of time on looks
+GRID, SKETCH = 4, 128
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,10 @@ class Timeline:
         return found
 
 
+def _unit(matrix: np.ndarray) -> np.ndarray:
+    return matrix / (np.linalg.norm(matrix) or 1)
+
+
 def _centred(matrix: np.ndarray, among: np.ndarray) -> np.ndarray:
     """Székely and Rizzo's U-centring, at unit length. It leaves out how a picture relates to itself."""
     part, size = matrix[np.ix_(among, among)], len(among)
@@ -108,35 +114,91 @@ def _one_of_each_concept(counts: np.ndarray, concepts: np.ndarray) -> np.ndarray
     return np.union1d(first, np.flatnonzero(np.bincount(draws[:, 0])[sets] < DEALT))
 
 
-class _Design:
-    def __init__(self, timeline: Timeline, looks: np.ndarray) -> None:
-        self._timeline, self._closeness = timeline, timeline.closeness()
-        self._looks = looks = looks - looks.mean(0, dtype=float)
-        squares = np.square(looks).sum(1)
-        self._likeness = -np.sqrt((squares + squares[:, None] - 2 * looks @ looks.T).clip(0), dtype=np.float32)
+def _guessed_times(closeness: np.ndarray, looks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return when each picture was shown, and a ridge regression's guess at that from its look, made without it.
 
-    def is_blocked(self, concepts: np.ndarray) -> bool:
-        everyone, alpha = np.arange(len(concepts)), FALSE_ALARMS / len(self._closeness)
-        alike, drawn = _centred(self._likeness, everyone), _one_of_each_concept(self._timeline.counts(), concepts)
-        return any(_is_unlikely(_centred(close, everyone), alike, alpha) for close in self._closeness[1:]) or (
-            len(drawn) >= FEWEST
-            and _is_unlikely(_centred(self._closeness[0], drawn), _centred(self._likeness, drawn), alpha)
-        )
+    Both are on those slow functions of time that looks predict.
+    """
+    size = len(looks)
+    times = linalg.eigh(closeness, subset_by_index=[size - min(MOST_FUNCTIONS, size // FEWEST), size - 1])[1]
+    axes, spreads, _ = np.linalg.svd(looks, full_matrices=False)
+    guesses, power = [], spreads**2 / np.mean(spreads**2)
+    for penalty in PENALTIES:
+        shrunk = axes * (power / (power + penalty))
+        own = (shrunk * axes).sum(1, keepdims=True)
+        guesses.append((shrunk @ (axes.T @ times) - own * times) / (1 - own))
+    guess = min(guesses, key=lambda each: np.linalg.norm(each - times))
+    strengths, sides = np.linalg.eigh(times.T @ guess + guess.T @ times)
+    # Luck reaches as far above zero as below it.
+    return times @ sides * (strengths - max(0, -strengths[0])).clip(0), guess @ sides
+
+
+def _agreement(times: np.ndarray, guesses: np.ndarray) -> float:
+    """Their covariance, in standard errors over all orders of the pictures."""
+    times, guesses = times - times.mean(0), guesses - guesses.mean(0)
+    variance = np.vdot(times.T @ times, guesses.T @ guesses) / (len(times) - 1)
+    return float(np.vdot(times, guesses) / variance**0.5) if variance > 1e-20 else 0.0
+
+
+def _likeness(looks: np.ndarray) -> np.ndarray:
+    looks = (looks - looks.mean(0)).astype(np.float32)
+    squares = np.square(looks).sum(1)
+    return -np.sqrt((squares + squares[:, None] - 2 * looks @ looks.T).clip(0))
+
+
+def _look_of_time(
+    closeness: Sequence[np.ndarray], aspects: Sequence[np.ndarray], drawn: np.ndarray
+) -> np.ndarray | None:
+    """Join the aspects of the pictures' looks, each weighted by how far it goes with time. None if none does.
+
+    Sharing a recording is judged among the `drawn` pictures.
+    """
+    everyone, alpha = np.arange(len(aspects[0])), FALSE_ALARMS / len(closeness) / len(aspects)
+    kinds = [(everyone, [_centred(close, everyone) for close in closeness[1:]])]
+    kinds += [(drawn, [_centred(closeness[0], drawn)])] if len(drawn) >= FEWEST else []
+    weights, is_blocked = np.zeros(len(aspects)), False
+    for number, likeness in enumerate(map(_likeness, aspects)):
+        for among, centred in kinds:
+            alike = _centred(likeness, among)
+            weights[number] = max(weights[number], *(_z(close, alike) for close in centred))
+            is_blocked = is_blocked or any(_is_unlikely(close, alike, alpha) for close in centred)
+    if not is_blocked:
+        return None
+    return np.hstack([weight * (each - each.mean(0)) for weight, each in zip(weights, aspects, strict=True)])
+
+
+class _Design:
+    def __init__(self, closeness: Sequence[np.ndarray], looks: np.ndarray) -> None:
+        self._closeness, self._looks, self._likeness = closeness, _unit(looks.astype(float)), _likeness(looks)
+
+    def _likeness_by_closeness(self, block: np.ndarray) -> list[float]:
+        alike = _centred(self._likeness, block)
+        return [_z(_centred(close, block), alike) for close in self._closeness]
+
+    @cached_property
+    def _guessed(self) -> tuple[np.ndarray, np.ndarray]:
+        everyone = np.arange(len(self._looks))
+        telling = self._closeness[np.argmax(self._likeness_by_closeness(everyone))]
+        return _guessed_times(_centred(telling, everyone), self._looks)
 
     def _evidence(self, block: np.ndarray) -> np.ndarray:
-        """For each kind of closeness, how far it goes with likeness inside the block."""
-        alike = _centred(self._likeness, block)
-        return np.array([_z(_centred(close, block), alike) for close in self._closeness])
+        """How far time tells looks inside the block: by each kind of closeness, and last as a model would learn to.
+
+        A model learns from all blocks which side of a look goes with time, and so finds what likeness as a whole hides.
+        """
+        return np.array([*self._likeness_by_closeness(block), _agreement(*(each[block] for each in self._guessed))])
 
     def _halves(self, block: np.ndarray, evidence: np.ndarray) -> Sequence[np.ndarray]:
-        """Cluster the pictures by those sides of their look that time predicts."""
+        """Cluster the pictures by when they were shown, and by those sides of their look that time predicts."""
         from scipy.cluster import hierarchy
+        from scipy.spatial.distance import pdist
 
         looks = self._looks[block] - self._looks[block].mean(0)
         looks = looks @ np.linalg.qr(looks.T)[0]  # no more axes than pictures
-        strengths, sides = np.linalg.eigh(looks.T @ _centred(self._closeness[evidence.argmax()], block) @ looks)
-        places = looks @ sides * strengths.clip(0)
-        first = hierarchy.fcluster(hierarchy.ward(places), 2, "maxclust") == 1
+        strengths, sides = np.linalg.eigh(looks.T @ _centred(self._closeness[evidence[:-1].argmax()], block) @ looks)
+        times = self._guessed[0][block]
+        places = np.hstack([_unit(looks @ sides * strengths.clip(0)), _unit(times - times.mean(0))])
+        first = hierarchy.fcluster(hierarchy.ward(pdist(places)), 2, "maxclust") == 1
         return np.array_split(block, 2) if first.all() else [block[first], block[~first]]
 
     def blocks(self) -> list[np.ndarray]:
@@ -155,19 +217,20 @@ class _Design:
 
 
 def blocks_of(
-    timeline: Timeline, is_test: np.ndarray, concepts: np.ndarray, looks_of: Callable[[np.ndarray], np.ndarray]
+    timeline: Timeline, is_test: np.ndarray, concepts: np.ndarray, looks_of: Callable[[np.ndarray], list[np.ndarray]]
 ) -> np.ndarray:
     """Number the test pictures, so that time cannot tell apart those with the same number.
 
-    `is_test` and `concepts` have a value for each picture, and `looks_of` gives the vectors of some.
+    `is_test` and `concepts` have a value for each picture, and `looks_of` gives some pictures' vectors in each aspect.
     """
     timeline, numbers = timeline.around(is_test), np.zeros(len(is_test), int)
     used, pictures = np.unique(timeline.pictures, return_inverse=True)
     if len(used) >= FEWEST:
-        design = _Design(Timeline(pictures, timeline.recordings), looks_of(used))
-        if design.is_blocked(concepts[used]):
+        timeline = Timeline(pictures, timeline.recordings)
+        closeness, drawn = timeline.closeness(), _one_of_each_concept(timeline.counts(), concepts[used])
+        if (looks := _look_of_time(closeness, looks_of(used), drawn)) is not None:
             numbers = np.arange(len(is_test))
-            for block in design.blocks():
+            for block in _Design(closeness, looks).blocks():
                 numbers[used[block]] = used[block[0]]
     return np.unique(numbers[is_test], return_inverse=True)[1]
 
@@ -182,23 +245,23 @@ def _regions(stored: np.ndarray) -> np.ndarray:
     return maps.reshape(count, width, GRID, side, GRID, side).mean((3, 5)).reshape(count, width, -1).swapaxes(1, 2)
 
 
-def _looks(pictures: PictureRows, rows: np.ndarray) -> np.ndarray:
-    """What each picture shows and where it shows it count equally. Each is sketched in a few hundred numbers."""
+def _sketch(vectors: np.ndarray) -> np.ndarray:
+    """A count sketch at unit length, which keeps distances in fewer numbers."""
+    random, width = np.random.default_rng(0), vectors.shape[1]
+    signs, places = random.choice(np.array([-1, 1], np.float32), width), random.permutation(width) % SKETCH
+    return _unit(vectors @ sparse.csr_array((signs, (np.arange(width), places))))
+
+
+def _looks(pictures: PictureRows, rows: np.ndarray) -> list[np.ndarray]:
+    """Two aspects for each layer: what a picture shows, and where. A model may rely on any one of them."""
     regions = np.concatenate([_regions(block) for block in pictures.blocks(rows)])
     regions -= regions.mean(0)
     spread = regions.std((0, 1))
     regions /= (spread + 0.1 * spread.mean()).clip(1e-20)
-    what, random, sketches = regions.mean(1), np.random.default_rng(0), []
-    regions -= what[:, None]
-    for side in (what, regions.reshape(len(rows), -1)):
-        width = side.shape[1]
-        signs, places = (
-            random.choice(np.float32([-1, 1]), width),
-            (np.arange(width), random.permutation(width) % SKETCH),
-        )
-        sketch = side @ sparse.csr_array((signs, places))
-        sketches.append(sketch / (np.linalg.norm(sketch) or 1))
-    return np.hstack(sketches)
+    what = regions.mean(1, keepdims=True)
+    regions -= what
+    layers = (layer for side in (what, regions) for layer in np.split(side, np.cumsum(pictures.layer_widths)[:-1], 2))
+    return [_sketch(layer.reshape(len(rows), -1)) for layer in layers]
 
 
 def blocks_in(epochs: Artifact, pictures: PictureRows, ranked: np.ndarray | None = None) -> np.ndarray | None:

@@ -46,7 +46,7 @@ def curve(
         if len(own) < len(stored):
             continue
         arrays = (read_array(each.path, f"ranks_{at['repetitions']}") for each, at in zip(artifacts, own, strict=True))
-        ranks = [Ranks(*pair, pair.shape[-1], block) for pair, block in zip(arrays, blocks, strict=True)]
+        ranks = [Ranks(pair[0], pair[1], pair.shape[-1], block) for pair, block in zip(arrays, blocks, strict=True)]
         averaged = fmean([point["averaged"] for point in own], [each.candidates for each in ranks])
         about = {"repetitions": count, "averaged": averaged, "groups": min(point["groups"] for point in own)}
         points.append(about | figures_of(ranks, topk, ways, folds))
