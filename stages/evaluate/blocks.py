@@ -22,8 +22,9 @@ FEWEST = 4  # pictures among which a likeness can be measured
 SECTION = 10  # test pictures in a row that make a run of their own
 MOST_NEIGHBOURS = 1000  # training pictures
 DEALT = 4  # concepts that share their recordings, and so are a set rather than a block
-# Blocks are divided until the likeness is below this many standard errors over all of them, and in each one.
-SETTLED, SETTLED_IN_EACH = 1.0, 4.0
+# Blocks are divided until the evidence is below so many standard errors: over all blocks for each likeness and for the
+# regression, and in any one block. The first is laxer, since the largest of several is often above 1 by luck.
+SETTLED_LIKENESS, SETTLED_REGRESSION, SETTLED_IN_EACH = 1.5, 0.5, 4.0
 MOST_FUNCTIONS, PENALTIES = 12, (0.001, 0.01, 0.1, 1, 10, 100)  # of the regression of time on looks
 GRID, SKETCH = 4, 128
 
@@ -121,11 +122,12 @@ def _guessed_times(closeness: np.ndarray, looks: np.ndarray) -> tuple[np.ndarray
     """
     size = len(looks)
     times = linalg.eigh(closeness, subset_by_index=[size - min(MOST_FUNCTIONS, size // FEWEST), size - 1])[1]
+    times = times - times.mean(0)
     axes, spreads, _ = np.linalg.svd(looks, full_matrices=False)
     guesses, power = [], spreads**2 / np.mean(spreads**2)
     for penalty in PENALTIES:
         shrunk = axes * (power / (power + penalty))
-        own = (shrunk * axes).sum(1, keepdims=True)
+        own = 1 / size + (shrunk * axes).sum(1, keepdims=True)  # the mean is fitted too
         guesses.append((shrunk @ (axes.T @ times) - own * times) / (1 - own))
     guess = min(guesses, key=lambda each: np.linalg.norm(each - times))
     strengths, sides = np.linalg.eigh(times.T @ guess + guess.T @ times)
@@ -178,7 +180,7 @@ class _Design:
     @cached_property
     def _guessed(self) -> tuple[np.ndarray, np.ndarray]:
         everyone = np.arange(len(self._looks))
-        telling = self._closeness[np.argmax(self._likeness_by_closeness(everyone))]
+        telling = self._closeness[int(np.argmax(self._likeness_by_closeness(everyone)))]
         return _guessed_times(_centred(telling, everyone), self._looks)
 
     def _evidence(self, block: np.ndarray) -> np.ndarray:
@@ -195,7 +197,9 @@ class _Design:
 
         looks = self._looks[block] - self._looks[block].mean(0)
         looks = looks @ np.linalg.qr(looks.T)[0]  # no more axes than pictures
-        strengths, sides = np.linalg.eigh(looks.T @ _centred(self._closeness[evidence[:-1].argmax()], block) @ looks)
+        strengths, sides = np.linalg.eigh(
+            looks.T @ _centred(self._closeness[int(evidence[:-1].argmax())], block) @ looks
+        )
         times = self._guessed[0][block]
         places = np.hstack([_unit(looks @ sides * strengths.clip(0)), _unit(times - times.mean(0))])
         first = hierarchy.fcluster(hierarchy.ward(pdist(places)), 2, "maxclust") == 1
@@ -207,7 +211,8 @@ class _Design:
         blocks, evidence = [everyone], [self._evidence(everyone)]
         while blocks:
             weights, worst = np.sqrt([len(block) for block in blocks]), int(np.max(evidence, axis=1).argmax())
-            if (weights @ evidence).max() < SETTLED * np.linalg.norm(weights) and np.max(evidence) < SETTLED_IN_EACH:
+            *alike, learned = weights @ evidence / np.linalg.norm(weights)
+            if max(alike) < SETTLED_LIKENESS and learned < SETTLED_REGRESSION and np.max(evidence) < SETTLED_IN_EACH:
                 break
             for half in self._halves(blocks.pop(worst), evidence.pop(worst)):
                 if len(half) >= FEWEST:
