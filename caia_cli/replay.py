@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, cast
 
 import typer
 
@@ -30,8 +30,8 @@ def replay(
     settings, opened = ReplaySettings.checked(options), recording_of(recording, reading)
     if not isinstance(opened, Continuous):
         raise CaiaError(f"{recording} holds epochs, which no amplifier sends. Replay a continuous recording.")
-    opened, markers = events_in(opened, reading)
-    send(opened, markers, settings)
+    marked, markers = events_in(opened, reading)
+    send(cast(Continuous, marked), markers, settings)
     sent = {"name": settings.name, "seconds": opened.samples / opened.rate, "markers": len(markers)}
     typer.echo(as_json(sent) if json else "Sent {seconds:.1f} s and {markers:,} markers.".format_map(sent))
     note_next("live MODEL --gallery FOLDER")

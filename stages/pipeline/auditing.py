@@ -15,7 +15,6 @@ from stages.evaluate.cautions import terms_of
 from stages.pipeline.afterwards import inputs_of, reread_step, scores_step, thumbnails_step
 from stages.pipeline.choices import Choices
 from stages.pipeline.copies import Pairs, copies_of_model
-from stages.preprocess.artifact import epochs_among
 from stages.workspace.artifact import Artifact, Step
 from stages.workspace.checksums import digest_of_value
 from stages.workspace.store import Workspace

@@ -20,7 +20,7 @@ from stages.preprocess.recorded import describes_recordings, read_described
 from stages.report.blocks import Passage, Table
 from stages.report.references import Citations
 from stages.report.runs import Run, by_method
-from stages.report.wording import PAIRED, window
+from stages.report.wording import PAIRED, candidates, window
 from stages.workspace.arrays import read_array
 from stages.workspace.artifact import Artifact
 
@@ -45,6 +45,11 @@ SPLITS = {
     "within-subject": "A separate model was trained for each participant",
     "loso": "Each participant was tested with a model trained on {others} other{s}",
     "joint": "One model was trained on the data of {others} participant{s}",
+}
+PROTOCOLS = {
+    "paired": PAIRED,
+    "new-pictures": "Test pictures were new, but their concepts may have occurred in training.",
+    "unverified": "Leakage between training and test trials could not be ruled out.",
 }
 ENCODERS = {"mlp": "multilayer perceptron", "tsconv": "temporal-spatial convolution", "atm": "ATM", "ved": "VED"}
 PICTURE_MAPS = {"linear": "a learned linear map", "adapter": "a learned two-layer adapter"}
@@ -116,6 +121,8 @@ def _baseline(epochs: Artifact) -> str | None:
 
 def _cleaning(runs: Sequence[Run]) -> Iterator[str]:
     epochs, settings = runs[0].inputs["test"], runs[0].inputs["test"].manifest.settings
+    if any(out := [len(run.inputs["test"].info["quality"].get("left_out_channels", ())) for run in runs]):
+        yield f"Channels without a brain signal in every run ({_span(out)} per participant) were left out."
     if any(bad := [len(run.inputs["test"].info["quality"]["bad_channels"]) for run in runs]):
         yield f"Bad channels ({_span(bad)} per participant) were interpolated, or zeroed if they had no position."
     if reference := settings["reference"]:
@@ -126,6 +133,8 @@ def _cleaning(runs: Sequence[Run]) -> Iterator[str]:
     filters += [f"notch at {hz:g} Hz" for hz in settings["notch"]]
     if filters:
         yield f"Signals were filtered with zero-phase FIR filters ({_listed(filters)})."
+        if epochs.manifest.stage_version > 1:
+            yield "Training trials were filtered without the samples of any test trial."
     if delay := settings["trigger_delay"]:
         yield f"Picture onset was set {1000 * abs(delay):g} ms {'after' if delay > 0 else 'before'} the trigger."
     if limit := settings["reject"]:
@@ -332,6 +341,8 @@ def _training(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
     others = len(info["trained_on"])
     trained = SPLITS[info["split"]].format(others=others, s="s" * (others != 1))
     yield f"{trained}, with {held_out} training concepts held out for validation."
+    if any(copies := [run.model.info.get("copies_left_out", 0) for run in runs]):
+        yield f"Training pictures that were copies of a test picture ({_span(copies)}) were left out."
     if shape["static_filter"]:
         low, high = STATIC_FILTERS[shape["static_filter"]]
         reader = "regression" if shape["encoder"] == "ridge" else "network"
@@ -363,14 +374,21 @@ def _training(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
 
 
 def _scoring(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
-    results, candidates = [run.result for run in runs], _span(len(run.scored.candidates) for run in runs)
+    results = [run.result for run in runs]
+    ranked = " or ".join(dict.fromkeys(map(candidates, results)))
+    protocols = list(dict.fromkeys(result["protocol"] for result in results))
     if folds := results[0]["folds"]:
         yield f"We cross-validated over concepts in {folds} folds, and pooled the folds' test responses."
         if missing := results[0]["missing_folds"]:
             yield f"INCOMPLETE: {len(missing)} of the folds were not scored."
-    yield f"For each test response, {candidates} pictures were ranked by score ({results[0]['protocol']} protocol)."
-    if results[0]["protocol"] == "paired":
-        yield PAIRED
+    yield f"For each test response, {ranked} pictures were ranked by score ({_listed(protocols)} protocol)."
+    yield from (PROTOCOLS[name] for name in protocols if name in PROTOCOLS)
+    if blocked := [result for result in results if result.get("blocked")]:
+        yield (
+            "Pictures that were shown close in time looked alike (Mantel test), so each response was ranked only among "
+            "the test pictures that time could not tell from its own. Pictures with no such rival "
+            f"({_span(result['n_without_rival'] for result in blocked)}) were not scored."
+        )
     if results[0]["whitener_saw_test"]:
         yield "The released files had been whitened with test trials included."
     if mean := mean_of(results, TOPK):

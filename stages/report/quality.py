@@ -36,10 +36,8 @@ def quality_table(runs: Sequence[Run]) -> Table:
 
 
 def reliability_figure(title: str, runs: Sequence[Run]) -> Figure:
-    curves = {
-        name: training_reliability(run.inputs["test"].info["quality"]) for name, run in _one_for_each_recording(runs)
-    }
-    curves = {name: curve for name, curve in curves.items() if curve}
+    qualities = {name: run.inputs["test"].info["quality"] for name, run in _one_for_each_recording(runs)}
+    curves = {name: curve for name, quality in qualities.items() if (curve := training_reliability(quality))}
     if not curves:
         raise CaiaError("Too few training pictures were shown twice to compare their showings.")
     if all(len(curve["times"]) == 1 for curve in curves.values()):
