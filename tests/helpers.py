@@ -123,7 +123,9 @@ def edited(path):
 def scramble(path, key, index=...):
     with edited(path) as content:
         data = content[key][index]
-        content[key][index] = np.random.default_rng(1).normal(0, 5 * data.std(), data.shape)
+        content[key][index] = np.random.default_rng(list(str(path)[-40:].encode())).normal(
+            0, 5 * data.std(), data.shape
+        )
 
 
 def first(folder, pattern):

@@ -141,7 +141,8 @@ def test_so_it_does_over_folds_and_from_other_subjects(study, method):
 def test_protocol_and_cautions_reach_every_table_of_a_sweep_its_report_and_a_comparison(study):
     rows_of_sweep = '[[row]]\nname = "a"\ntrain.preset = "linear"\n[[row]]\nname = "b"\ntrain.preset = "linear"\n'
     (study.root / "x.toml").write_text(f'title = "t"\n{rows_of_sweep}')
-    texts = [study.ok("sweep x.toml --out o --subject 1").stdout, study.ok("compare o/x.json").stdout]
+    chosen = "--set preprocess.channels=all features.backbone=timm:test_vit features.weights=tiny.safetensors"
+    texts = [study.ok("sweep x.toml --out o --subject 1", chosen).stdout, study.ok("compare o/x.json").stdout]
     study.ok("report --sweep o/x.json --out page.html")
     names = [f"o/x.{end}" for end in ("md", "tex", "csv", "json")] + ["page-files/accuracy.csv"]
     names += [f"page-files/{name}.{end}" for name in ("sweep", "sweep-runs", "scores") for end in ("csv", "tex")]

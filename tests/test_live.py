@@ -84,7 +84,7 @@ def of_type(lines, kind):
 def listen(project, name, *options):
     streams = "--signal", name, "--markers", f"{name}-markers"
     result = project.ok("live caia-model", GALLERY, *streams, "--top 6", *options)
-    assert next_command(result.stderr) == f"decode caia-model RECORDING {GALLERY}"
+    assert next_command(result.stderr) == f"decode caia-model RECORDING {GALLERY} --top 6"
     return [json.loads(line) for line in result.stdout.splitlines()]
 
 

@@ -69,6 +69,7 @@ def test_data_without_captions_is_steered_by_the_picture_features_alone(drawn, r
 
 def test_the_regressors_recover_the_features_of_a_training_picture(drawn):
     save_study(drawn.root / "study", [4, 9], captions=True)
+    drawn.ok("reconstruct prepare --source study --no-unseen")
     predicted = input_of(drawn, drawn.made(ADAPTED, "--image-alpha 0.01"), "predicted")
     known = array(input_of(drawn, predicted, "image"), "features").astype(float).reshape(30, -1)
     found = array(predicted, "image_features").reshape(2, -1)

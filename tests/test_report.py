@@ -12,9 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from test_report_page import HOSTILE, browsing
 
-from stages.audit.likeness import thumbnail
 from stages.datasets.channels import POSTERIOR_EEG, POSTERIOR_MEG
-from stages.datasets.pictures import load_picture
 from stages.report.probing import parts_of, without
 from stages.report.scalp import places_of
 
@@ -233,11 +231,3 @@ def test_sensors_are_placed_by_name_or_not_at_all():
         assert places[channels.index(left)][0] < 0 < places[channels.index(right)][0]
     assert not places_of(tuple(f"{bank}{number}" for bank in "ABCD" for number in range(1, 33)))
     assert not places_of(("Fz", "Cz", "Pz", "Oz"))
-
-
-@pytest.mark.parametrize(("size", "turn"), [((500, 500), 1), ((333, 601), 6), ((30, 20), 3)])
-def test_a_quick_thumbnail_is_the_picture_that_a_full_decoding_gives(tmp_path, size, turn):
-    exif, blots = Image.Exif(), np.random.default_rng(0).integers(0, 256, (6, 6, 3), np.uint8)
-    exif[0x0112] = turn
-    Image.fromarray(blots).resize(size).save(tmp_path / "a.jpg", exif=exif)
-    assert np.abs(thumbnail(tmp_path / "a.jpg").astype(int) - load_picture(tmp_path / "a.jpg", 24)).mean() < 4

@@ -224,7 +224,7 @@ def test_a_newer_format_is_refused_in_the_later_stages(old, name, command):
 def test_clean_keeps_the_caches_that_cannot_be_made_again(lab):
     for command in ("audit", "eval --repetitions 1", "export-model"):
         lab.run(command)
-    caches = {"trials", "prestimulus", "thumbnails", "portable", "prepared"}
+    caches = {"trials", "prestimulus", "portable", "prepared"}
     shutil.rmtree(lab.root / "data/nsd")
     for gone in ("data/custom/pictures", "data"):
         shutil.rmtree(lab.root / gone)

@@ -20,6 +20,8 @@ class PictureRows:
     The features of the `sharp` picture are read as one more view, after those that `shape` counts.
     """
 
+    copies = np.empty((0, 2), int)  # pairs of rows that show one picture, both ways round
+
     def __init__(
         self, stored: Artifact, pictures: Artifact, sharp: Artifact | None = None, copies: Artifact | None = None
     ) -> None:
@@ -28,7 +30,7 @@ class PictureRows:
         row_of = row_numbers(stored.path, IDS)
         self._row_of = {image: row_of[digest] for image, digest in pictures.manifest.sources.items()}
         pairs = [[row_of[digest] for digest in pair] for pair in copies.info["pairs"]] if copies else []
-        self.copies = np.array(pairs + [pair[::-1] for pair in pairs], int).reshape(-1, 2)  # rows, both ways round
+        self.copies = np.array(pairs + [pair[::-1] for pair in pairs], int).reshape(-1, 2)
         self.shape, self.has_sharp = self._array.shape[1:], sharp is not None
         self.layer_widths = tuple(stored.info.get("layer_widths", self.shape[-1:]))
 

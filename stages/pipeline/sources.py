@@ -162,7 +162,7 @@ class Sources:
             return True
 
     def require(self, subject: str) -> None:
-        if subject not in self.present:
+        if subject not in self.present and (not self._just_chosen or self.dataset.subjects):  # which may say more
             raise AbsentError(
                 f"{subject} must be preprocessed again, but {self.dataset.root} no longer has its recordings. "
                 "Pass their new folder to 'caia preprocess' with --source."
