@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import json
 import logging
 import os
@@ -13,13 +14,14 @@ import numpy as np
 import pytest
 import pywt
 import zarr
-from typer.testing import CliRunner
+from typer import testing
 
 from caia_cli.main import app
 
 TINY = "--images 24 --exemplars 2 --test-images 6 --days 2 --test-showings 3"
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.exists(), reason="the real sample files are not beside the checkout")
+testing._get_command = functools.cache(testing._get_command)  # or every call builds all commands again
 
 
 def _arguments(parts):
@@ -42,7 +44,7 @@ class Project:
     def run(self, *parts):
         with contextlib.chdir(self.root):
             try:
-                return CliRunner().invoke(app, _arguments(parts), catch_exceptions=False)
+                return testing.CliRunner().invoke(app, _arguments(parts), catch_exceptions=False)
             finally:
                 logging.getLogger("caia").handlers = []  # its stream is closed now
 

@@ -150,7 +150,7 @@ def test_protocol_and_cautions_reach_every_table_of_a_sweep_its_report_and_a_com
         assert "within-block" in text.replace("\\", "") and "blocks by class" in text
     assert "chance is 25.0 / 100.0" in texts[0] and "zero-shot" not in "".join(texts)
     assert all("guess4" in row and "guess5" not in row for row in rows(study.root / "page-files/retrieval.csv"))
-    (mixed,) = study.json("sweep x.toml --row a --subject 1 3")["rows"]
+    (mixed,) = study.json("sweep x.toml --row a --subject 1 3", chosen)["rows"]
     assert (mixed["protocol"], mixed["mean"]) == ("within-block and zero-shot", None)
 
 

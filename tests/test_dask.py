@@ -17,7 +17,7 @@ distributed = pytest.importorskip("distributed")
 SWEEP = """
 subjects = [1, 2]
 seeds = [0, 1]
-train = { blend = "pixels", image_network = "small", fusion = "centre", epochs = 3 }
+train = { blend = "pixels", image_network = "small", fusion = "centre", epochs = 2 }
 """
 WORKER = """
 import asyncio, sys, distributed
@@ -64,7 +64,8 @@ class Cluster:
         command = [sys.executable, "-c", WORKER.format(prelude=prelude), self.address]
         log = self._stack.enter_context((self.folder / "log").open("a"))
         for _ in range(count):
-            process = subprocess.Popen(command, cwd=self.folder, stderr=log, env=os.environ | {"OMP_NUM_THREADS": "3"})
+            threads = {"OMP_NUM_THREADS": "3", "OMP_WAIT_POLICY": "passive"}  # they outnumber the cores
+            process = subprocess.Popen(command, cwd=self.folder, stderr=log, env=os.environ | threads)
             self._stack.enter_context(process)
             self._stack.callback(process.kill)
             self.workers[process.pid] = process

@@ -5,6 +5,7 @@ from pathlib import PurePosixPath
 import numpy as np
 import pytest
 from helpers import TINY, array, manifest
+from travel import save_tiny_backbone
 
 EEG = [
     ("bids", "brainvision"),
@@ -65,6 +66,8 @@ def test_each_data_set_runs_through_every_stage(empty, dataset):
     empty.ok("simulate", dataset, f"data/{dataset} --subjects 2", TINY)
     empty.ok("preprocess", dataset)
     empty.ok("saliency --backend fine-grained")
+    save_tiny_backbone(empty.root)
+    empty.ok("features --backbone timm:test_vit --weights tiny.safetensors")
     empty.ok("train --subject 2 --loso --epochs 1")
     (result,) = empty.json("eval --topk 1 5")["results"]
     assert (result["dataset"], result["n_candidates"], result["simulated"]) == (dataset, 6, True)

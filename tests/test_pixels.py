@@ -97,11 +97,12 @@ def test_frozen_clip_gives_open_clips_vectors_for_the_unblurred_pictures(trained
     assert np.abs(np.diff(pairs[:, 1].astype(float))).max() > 1.5 * np.abs(np.diff(blurred.astype(float))).max()
 
 
-def test_by_default_clip_is_fine_tuned(trained):
-    weights = load_file(trained.made(PAPER, "--negatives 1") / "weights.safetensors")
+def test_by_default_clip_is_fine_tuned(empty):
+    empty.ok("simulate things-eeg data/things-eeg --layout ubp --subjects 1 --images 10 --exemplars 1 --test-images 2")
+    weights = load_file(empty.made("train --preset paper --epochs 1 --negatives 1") / "weights.safetensors")
     moved = np.abs(weights["network.1.conv1.weight"] - open_clip_tower().conv1.weight.detach().numpy())
     assert moved.max() == pytest.approx(1e-4, rel=0.05)  # Adam's first step is its rate
-    assert trained.json("eval")["results"][0]["n_candidates"] == 6
+    assert empty.json("eval --topk 1")["results"][0]["n_candidates"] == 2
 
 
 def test_every_training_subject_helps_to_choose_the_epoch(trained, monkeypatch):

@@ -5,7 +5,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 from command_line import next_command
-from helpers import Project, array, manifest
+from helpers import Project, array, first, manifest
 from pictured import save_study
 from safetensors.torch import load_file, save_file
 from tiny_diffusion import save_generators
@@ -69,6 +69,8 @@ def test_data_without_captions_is_steered_by_the_picture_features_alone(drawn, r
 
 def test_the_regressors_recover_the_features_of_a_training_picture(drawn):
     save_study(drawn.root / "study", [4, 9], captions=True)
+    tested = first(drawn.root, "nsd_test_fmriavg*")
+    np.save(tested, np.load(tested) + 0.01)  # a training row with the very same response would be dropped
     drawn.ok("reconstruct prepare --source study --no-unseen")
     predicted = input_of(drawn, drawn.made(ADAPTED, "--image-alpha 0.01"), "predicted")
     known = array(input_of(drawn, predicted, "image"), "features").astype(float).reshape(30, -1)

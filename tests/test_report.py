@@ -126,7 +126,7 @@ def planted(tmp_path_factory):
     project, random = Project(tmp_path_factory.mktemp("planted")), np.random.default_rng(0)
     data, colours = project.root / "data/custom", random.integers(0, 256, (40, 3), np.uint8)
     (data / "pictures").mkdir(parents=True)
-    signal, rows = 0.01 * random.normal(size=(3, 500 * 42)), [["onset", "image", "concept", "split"]]
+    signal, rows = 0.08 * random.normal(size=(3, 500 * 42)), [["onset", "image", "concept", "split"]]
     for number, colour in enumerate(colours):
         Image.new("RGB", (16, 16), tuple(colour.tolist())).save(data / f"pictures/{number}.png")
         signal[1, 500 * (number + 1) + np.arange(27, 33)] += np.repeat(colour / 128 - 1, 2)

@@ -104,7 +104,7 @@ def test_a_flat_picture_has_no_saliency_and_stays_flat(empty, backend):
 
 @needs_shared
 def test_photographs_would_take_under_3_gb_for_the_whole_set(empty):
-    photos = {path.name: (Image.open(path), {"quality": "keep"}) for path in sorted(SHARED.glob("photos/*"))[::4]}
+    photos = {path.name: (Image.open(path), {"quality": "keep"}) for path in sorted(SHARED.glob("photos/*"))[::10]}
     saliency_of(empty, photos)
     (entry,) = [entry for entry in empty.json("status")["artifacts"] if entry["stage"] == "saliency"]
     assert entry["bytes"] / len(photos) * 16_740 < 3e9

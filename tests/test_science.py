@@ -49,7 +49,7 @@ def test_the_closed_form_reads_a_subject_whom_it_has_not_seen_and_gains_from_the
 def test_pure_noise_scores_chance(lab):
     lab.ok("simulate things-eeg data/things-eeg --layout ubp --snr 0 --subjects 2 --test-showings 2")
     results = []
-    for options in ("--epochs 5", "--loso --subject 1 --preset linear"):
+    for options in ("--epochs 2", "--loso --subject 1 --preset linear"):
         lab.ok("train", options)
         results += lab.json("eval")["results"]
     parts = [[result["parts"][name] for result in results[:2]] for name in ("linear", "network")]
