@@ -186,11 +186,13 @@ def test_a_score_is_zero_shot_only_if_that_is_known(study, order, options, name,
     assert result["protocol"] == name and caution in " ".join(result["cautions"])
 
 
-def test_a_teacher_who_spelt_a_test_concept_otherwise_has_shared_it(study):
+def test_a_teacher_who_spelt_a_test_concept_otherwise_does_not_teach_it(study, monkeypatch):
     record(study, "sub-01", SHUFFLED, concept="thing {}")
     table = study.root / "data/custom/sub-02/run.csv"
     table.write_text(table.read_text().replace("thing0,", "thing_1,"))
-    result = first_result(study, "--loso")
+    assert first_result(study, "--loso")["protocol"] == "zero-shot"
+    monkeypatch.setattr("stages.train.data.concept_key", str)  # as a stored model may have been trained
+    result = first_result(study, "--loso --seed 1")
     assert result["protocol"] == "new-pictures" and "also tested: thing_1" in result["cautions"][0]
 
 

@@ -1,5 +1,6 @@
 """Gives each picture that a table names its file, its concept and its side of the split."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -40,6 +41,11 @@ class Labelling:
 def _spelt(text: str) -> str:
     """Two spellings of a concept could fall on both sides of the split. macOS stores accents apart from letters."""
     return " ".join(unicodedata.normalize("NFKC", text).split())
+
+
+def concept_key(concept: str) -> str:
+    """Return one spelling for 'Ice cream', 'ice_cream' and 'ice-cream'."""
+    return re.sub(r"[\s_-]+", "_", concept.casefold())
 
 
 def shuffled(concepts: set[str], seed: int) -> list[str]:

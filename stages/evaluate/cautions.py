@@ -1,12 +1,12 @@
 """What a reader of a model's score should know of the data behind it."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from stages.datasets.catalogue import file_name, name_without_number
+from stages.datasets.labels import concept_key
 from stages.datasets.named import PICTURES_AS_CONCEPTS
 from stages.errors import a_few
 from stages.evaluate.protocol import BLOCKED, SHARED, STORED_ORDER, protocol_of, without_order
@@ -19,7 +19,7 @@ from stages.workspace.artifact import Artifact
 def concept_names(image: str, concept: str, dataset: str) -> set[str]:
     """A concept in one spelling. A THINGS file names its own, whatever folder it was put in."""
     spellings = [concept, *([name_without_number(image)] if dataset.startswith("things") else [])]
-    return {re.sub(r"[\s_-]+", "_", spelling.casefold()) for spelling in spellings}
+    return set(map(concept_key, spellings))
 
 
 def _on_concepts(model: Artifact, test: Artifact) -> list[str]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from stages.datasets.channels import matched
-from stages.datasets.labels import FEWEST_TRAINED
+from stages.datasets.labels import FEWEST_TRAINED, concept_key
 from stages.errors import CaiaError
 from stages.features.artifact import PictureRows
 from stages.model.codes import Coder, Codes
@@ -78,7 +78,9 @@ def _leaks(images: np.ndarray, tested_on: Sequence[Artifact], features: PictureR
 
 
 def _of_test_concept(concepts: np.ndarray, tested_on: Sequence[Artifact]) -> np.ndarray:
-    return np.isin(concepts, np.concatenate([read_labels(each, "test")[1] for each in tested_on]))
+    """Another subject's table may spell a concept otherwise."""
+    tested = {concept_key(concept) for each in tested_on for concept in read_labels(each, "test")[1].tolist()}
+    return np.isin(concepts, [concept for concept in set(concepts.tolist()) if concept_key(concept) in tested])
 
 
 def _tested_on(inputs: Mapping[str, Artifact]) -> list[Artifact]:
