@@ -43,8 +43,8 @@ def run(project, recording, rows, columns, options=""):
     return f"{PREPROCESS} {options}"
 
 
-def as_bids(project, recording, rows):
-    stem = project.root / "data/bids/sub-01/eeg/sub-01_task-view"
+def as_bids(project, recording, rows, run="_run-1"):
+    stem = project.root / f"data/bids/sub-01/eeg/sub-01_task-view{run}"
     draw(project.root / "data/bids/stimuli", [*PICTURES, "cross.png"])
     save(recording, stem.with_name(f"{stem.name}_eeg.fif"))
     table = pd.DataFrame(rows).rename(columns={"image": "stim_file"})
@@ -135,9 +135,63 @@ def test_events_that_keep_time_with_the_pictures_need_not_be_theirs(lab):
     assert showings(lab.made(PREPROCESS, "--marker 2")) == counts(TRIALS[1:])
 
 
+def test_a_few_triggers_are_enough_to_check_the_clock(lab):
+    cable_out = marked(TRIALS, [trial["onset"] for trial in TRIALS[:15]])
+    made = lab.made(run(lab, cable_out, retimed(TRIALS, lambda onset: onset - 1.1), "onset,image"), "--marker 1")
+    assert showings(made) == counts(TRIALS[:15])
+    assert "every onset lies 0.3 s" in lab.fails(run(lab, cable_out, retimed(TRIALS, lambda t: t - 0.3), "onset,image"))
+    typed = marked(TRIALS, codes="Response/R  1")  # no response keeps time so well
+    assert "on another clock" in lab.fails(run(lab, typed, retimed(TRIALS, lambda onset: onset - 0.3), "onset,image"))
+
+
+def test_rows_without_a_trigger_do_not_compete_for_the_events(lab):
+    rows = retimed(TRIALS, lambda onset: onset + 100)
+    rows += [{"onset": trial["onset"] - 0.4} for trial in rows]
+    assert showings(lab.made(run(lab, raw(TRIALS), rows, "onset,code,image"))) == counts(TRIALS)
+
+
+def test_codes_that_count_from_0_are_not_taken_for_those_that_were_sent(lab):
+    for rows, columns in ((LEGEND, "code,image"), (TRIALS, "trial,code,image")):
+        lab.fails(run(lab, raw(TRIALS), [row | {"code": row["code"] - 1} for row in rows], columns))
+
+
+@pytest.mark.parametrize("rows", [LEGEND, TRIALS])
+def test_buttons_that_send_a_pictures_code_are_no_trials(lab, rows):
+    recording, pressed = raw(TRIALS), [trial["onset"] + 0.4 for trial in TRIALS[10:20]]
+    recording.annotations.append(pressed, 0, ["1", "2"] * 5)
+    found = showings(lab.made(run(lab, recording, rows, "code,image")))
+    assert 44 <= sum(found.values()) <= 48
+
+
+def test_codes_outweigh_times_that_are_too_coarse(lab):
+    rows = retimed(TRIALS, lambda onset: onset // 2 * 2)
+    assert showings(lab.made(run(lab, raw(TRIALS), rows, "onset,code,image"))) == counts(TRIALS)
+
+
+def test_bids_onsets_are_not_moved_to_responses_or_cues(empty):
+    lags = np.random.default_rng(0).uniform(0.3, 0.6, len(TRIALS))
+    as_bids(empty, marked(TRIALS, [trial["onset"] for trial in TRIALS] + lags), only(TRIALS, "onset", "image"))
+    assert showings(empty.made(BIDS)) == counts(TRIALS)
+    cues = marked(TRIALS, [trial["onset"] - 0.4 for trial in TRIALS])
+    as_bids(empty, cues, [trial | {"value": 1} for trial in only(TRIALS, "onset", "image")], "_run-2")
+    assert "--marker none" in empty.fails(BIDS)
+    next(empty.root.rglob("*run-2_events.tsv")).write_text("onset\tduration\n")
+    assert "unlike the other runs of its task" in empty.fails(BIDS)
+
+
+@pytest.mark.parametrize("ending", ["_raw.fif", "-epo.fif"])
+def test_a_bad_row_has_the_unit_of_the_onsets(lab, ending):
+    save(epochs(TRIALS) if "epo" in ending else raw(TRIALS), lab.data / f"a{ending}")
+    moved = {"ms": TRIALS[5]["ms"], "duration": 100, "type": "BAD_movement", "image": PICTURES[0]}
+    write(lab.data / "a.csv", [*TRIALS, moved], "ms=onset_ms,duration,type,image")
+    assert showings(lab.made(PREPROCESS)) == counts(TRIALS[:5], TRIALS[6:])
+
+
 def test_order_alone_is_refused_where_a_spurious_trigger_may_hide_a_lost_one(lab):
     sent = [trial["onset"] for trial in EVEN[:30] + EVEN[31:]] + [EVEN[5]["onset"] + 0.4]
     assert "Event 7 of" in lab.fails(run(lab, marked(EVEN, sent), EVEN, "image", "--marker 1"))
+    sent = [0.1] + [trial["onset"] for trial in EVEN[:-1]]
+    assert "Event 1 of" in lab.fails(run(lab, marked(EVEN, sent), EVEN, "image", "--marker 1"))
     every_code = "--marker " + " ".join(str(row["code"]) for row in LEGEND)
     assert "does not go with that" in lab.fails(run(lab, raw(EVEN), log(seed=1), "image", every_code))
 

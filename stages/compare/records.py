@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from stages.errors import CaiaError
+from stages.evaluate.protocol import sweep_as_now_named
 from stages.evaluate.results import TOPK, Scored, summarise
 from stages.model.ranks import Ranks
 from stages.workspace.checksums import digest_of_value
@@ -103,7 +104,7 @@ def read_results(paths: Sequence[Path]) -> tuple[dict[str, list[Record]], set[st
     failures = set()
     for path in paths:
         try:
-            stored = _Results.model_validate(read_json(path))
+            stored = _Results.model_validate(sweep_as_now_named(read_json(path)))
         except ValueError:
             raise CaiaError(f"{path} holds no sweep's results. Give the .json file that 'caia sweep' wrote.") from None
         label = path.stem if [other.stem for other in paths].count(path.stem) == 1 else path

@@ -140,7 +140,8 @@ def by_sequence(row_codes: np.ndarray, event_codes: np.ndarray, times: np.ndarra
     paired, doubted = _best_pairs(rows, events)
     paired[doubted] = NONE
     follows = (np.diff(paired) == 1) & (paired[:-1] != NONE)
-    sure = np.r_[False, follows] | np.r_[follows, False]  # one pair alone, between two faults, may be chance
+    between = np.r_[True, paired[:-1] != NONE] & np.r_[paired[1:] != NONE, True]
+    sure = between | np.r_[False, follows] | np.r_[follows, False]  # one pair alone, between two faults, may be chance
     if times is not None and len(known := np.flatnonzero(paired != NONE)) > 1:
         steps = np.diff(times[paired[known]])
         early = np.flatnonzero((steps > 0) & (steps < 0.7 * np.quantile(steps, 0.15)))
@@ -290,8 +291,6 @@ class Clocks:
         same_clock = self._is_same(paired)
         fitted = rows.times.copy() if same_clock else fitted
         fitted[doubted | self._beside(stray, paired)] = np.nan
-        if not same_clock and lacking.sum() > MOST_MISFITS * matched:
-            fitted[:] = np.nan
         return Fit(paired, self._placed(paired, same_clock, fitted), () if same_clock else lines)
 
     def _beside(self, stray: np.ndarray, paired: np.ndarray) -> np.ndarray:
@@ -311,6 +310,5 @@ def odd_event(times: np.ndarray) -> int | None:
         return int(splits.argmax()) + 1
     doubled = (steps > max(1.8 * shortest, 1.3 * longest)) & (steps < 2.2 * longest)
     alone = (steps < 0.7 * shortest) | (steps > 1.3 * longest)
-    if doubled[1:-1].any() and (alone[0] or alone[-1]):
-        return 0 if alone[0] else len(steps)
-    return None
+    alone &= doubled[1:-1].any() | (steps > 1.8 * longest)
+    return 0 if alone[0] else len(steps) if alone[-1] else None

@@ -104,13 +104,21 @@ class Bids(NamedSource):
         return bool(stimulus) and (bare or is_picture(f"_{stimulus}"))
 
     def _runs(self, subject: str) -> list[Run]:
-        runs, tables = [], []
+        runs, tables, silent = [], [], []
         for path, day in self._days(subject).items():
             if events := sidecar(path, "events"):
                 tables.append(Table.read(events, self._wanted()))
                 others = [not self._is_trial(stimulus) for stimulus in tables[-1].text("image")]
                 if not all(others):
                     runs.append(self._run(self._open(path, day), tables[-1].emptied("image", others)))
+            if not events or not any(tables[-1].text("image")):
+                silent.append(path)
+        tasks = {entity(run.recording.path, "task") for run in runs}
+        if lacking := [path for path in silent if entity(path, "task") in tasks]:
+            raise CaiaError(
+                f"No events.tsv names a picture for {lacking[0]}, unlike the other runs of its task. Restore its "
+                "events, or move that run away."
+            )
         if not runs:
             seen = f"{tables[0].path} has {a_few(tables[0].header, 25)}" if tables else "it has no events.tsv"
             raise CaiaError(

@@ -1,26 +1,26 @@
 """Finds the pictures of a table that fill the time between trials, such as a fixation cross or a mask."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from stages.datasets.catalogue import file_name
 
-FILLER = re.compile(r"(?<![a-z])(fix|fixation|fixcross|fixationcross|blank|isi|iti|instructions?)(?![a-z])")
-PERHAPS = re.compile(r"(?<![a-z])(cross|circle|dot|plus|mask|gr[ae]y|rest|cue|feedback)(?![a-z])")
+FILLER = re.compile(r"(?<![a-z])(fix(ation)?(cross|dot|point|spot)?|crosshair|blank|isi|iti|instructions?)(?![a-z])")
+PERHAPS = re.compile(r"(?<![a-z])(cross|circle|dot|plus|mask|gr[ae]y|rest|cue|feedback)(?![a-z])|^\+\.")
 MOST_FILLERS, FEWEST_PICTURES = 4, 8
 BETWEEN_MOST = 0.8  # of the other trials
 
 
 def _named(names: Sequence[str], labels: Sequence[str], words: re.Pattern[str]) -> set[str]:
-    """Return the pictures that only ever have such a label. Many with one label are a condition, not fillers."""
+    """Return the pictures that only ever have such a label. Many are a condition, unless they part the trials."""
     matches = {label: bool(words.search(label.lower())) for label in set(labels)}
-    pictures: dict[bool, set[str]] = defaultdict(set)
-    for name, label in zip(names, labels, strict=True):
-        pictures[matches[label]].add(name)
-    return pictures[True] - pictures[False] if len(pictures[True]) <= MOST_FILLERS else set()
+    labelled = np.array([matches[label] for label in labels])
+    pictures = set(np.array(names)[labelled].tolist()) - set(np.array(names)[~labelled].tolist())
+    alternate = (labelled[:-1] & ~labelled[1:]).sum() >= BETWEEN_MOST * max(1, (~labelled).sum())
+    return pictures if len(pictures) <= MOST_FILLERS or alternate else set()
 
 
 def _between_trials(names: np.ndarray, frequent: Sequence[str]) -> set[str]:
@@ -39,4 +39,8 @@ def fillers(names: Sequence[str], kinds: Sequence[str]) -> set[str]:
     frequent = [name for name, count in ranked if count > 2 * ranked[-1][1]]
     perhaps = _named(names, files, PERHAPS) | _named(names, kinds, PERHAPS)
     sure = _named(names, files, FILLER) | _named(names, kinds, FILLER)
-    return sure | perhaps.intersection(frequent) | _between_trials(np.array(names), frequent)
+    return (
+        sure
+        | (perhaps if len(perhaps) > MOST_FILLERS else perhaps.intersection(frequent))
+        | _between_trials(np.array(names), frequent)
+    )

@@ -13,10 +13,10 @@ from stages.datasets.evidence import Evidence, evidence_for, require_same_codes
 from stages.datasets.fillers import fillers
 from stages.datasets.ledger import tally
 from stages.datasets.named import Run
-from stages.datasets.onsets import AmbiguousError, Onsets, Placed, timed_columns
+from stages.datasets.onsets import AmbiguousError, Onsets, Placed, UnfitError, seconds_in, timed_columns, unit_of
 from stages.datasets.ordering import Order, Pairs, is_legend, is_lookup
 from stages.datasets.settings import SourceSettings
-from stages.datasets.tables import Table, named_columns
+from stages.datasets.tables import Table, header_key, named_columns
 from stages.datasets.trials import Continuous, Cut, Marker, Recording, Shown, Stretch
 from stages.datasets.triggers import code_key, counted, one_for_each_place
 from stages.errors import CaiaError, a_few
@@ -26,10 +26,12 @@ SPLIT_WORDS = dict.fromkeys(["train", "training", "val", "valid", "validation"],
     "test": "test",
     "testing": "test",
 }
-DESCRIBING = {"kind": ["trialtype", "eventtype", "type", "description"], "duration": ["duration"]}
+DURATIONS = {"duration": "", "durationms": "ms"} | dict.fromkeys(["durations", "durationsec"], "seconds")  # their units
+DESCRIBING = {"kind": ["trialtype", "eventtype", "type", "description"], "duration": list(DURATIONS)}
 # Why a row is no trial. One that should have been is LOST, and is also counted among its split's trials.
 EMPTY, FILLER, TWICE, UNSENT = "no picture", "a fixation or other filler", "listed twice", "its code never occurs"
-LOST = NO_ONSET, NO_EVENT, OUTSIDE = "no onset", "no event fits it", "outside the recording"
+NO_ONSET, NO_EVENT, OUTSIDE, BAD = "no onset", "no event fits it", "outside the recording", "in a stretch marked bad"
+LOST = (NO_ONSET, NO_EVENT, OUTSIDE, BAD)
 NO_ROW = "no row fits it"  # why an event is no trial
 
 
@@ -63,11 +65,14 @@ class _Matching:
 
     def __init__(self, recording: Recording, table: Table, settings: SourceSettings) -> None:
         self.settings, self.declared = settings, settings.dataset != "custom"
-        self.table = table = table.with_roles(DESCRIBING)
+        table = table.with_roles(DESCRIBING)
+        marks = [
+            kind.startswith("BAD_") for kind in table.text("kind")
+        ]  # such a row may name the picture on the screen
+        self.table = table = table.emptied("image", marks) if any(marks) else table
         by_order = settings.marker or {"trial", "code"} & {*named_columns(settings.columns)}
-        self.onsets = timed_columns(
-            table, recording.rate, settings.onset_unit, not isinstance(recording, Cut) and not by_order
-        )
+        rate = (isinstance(recording, Cut) and recording.recorded_rate) or recording.rate
+        self.onsets = timed_columns(table, rate, settings.onset_unit, not isinstance(recording, Cut) and not by_order)
         self.logged = next(iter(self.onsets.values()), np.zeros(len(table)))
         names, kinds = np.array(table.text("image")), np.array(table.text("kind"))
         order = np.argsort(self.logged, kind="stable")
@@ -82,7 +87,12 @@ class _Matching:
     def run(self) -> Run:
         recording = self.recording
         if self.onsets and isinstance(recording, Continuous):
-            return self._in_signal(recording)
+            try:
+                return self._in_signal(recording)
+            except CaiaError:  # times that are too coarse to place a trial do not outweigh a whole sequence of codes
+                if not Order(recording, self.table, self.pictures, self.evidence, self.onsets).agrees_wholly():
+                    raise
+                self.reasons[self.trials], self.onsets = "", {}
         if self.onsets and isinstance(recording, Cut) and (times := recording.onsets) is not None:
             try:
                 return self._among_epochs(times)
@@ -100,9 +110,8 @@ class _Matching:
         for row in np.flatnonzero(self.reasons == "").tolist():
             if first.setdefault((self.logged[row], self.pictures[row]), row) != row:
                 self.reasons[row] = TWICE
-        return Onsets(
-            self.recording, self.table, self.onsets, self.reasons == "", self.settings.onset_unit, self.declared
-        )
+        trials, unit, asked = self.reasons == "", self.settings.onset_unit, bool(self.settings.marker)
+        return Onsets(self.recording, self.table, self.onsets, trials, unit, self.declared, asked)
 
     def _paired(self, placed: Placed) -> Pairs:
         rows = np.flatnonzero(placed.events != NONE).tolist()
@@ -116,6 +125,11 @@ class _Matching:
             require_same_codes(self.recording, self.table, rows, sent, self.declared, allowed)
         return pairs
 
+    def _drop_bad_epochs(self, recording: Cut) -> None:
+        for start, stop, _ in self._marked_bad(self.logged) if self.onsets else []:
+            touched = (self.logged + recording.times[0] < stop) & (self.logged + recording.times[-1] >= start)
+            self.reasons[touched & (self.reasons == "")] = BAD
+
     def _among_epochs(self, times: np.ndarray) -> Run:
         in_time = sorted(self.evidence.markers, key=lambda marker: times[marker.place])
         self.evidence = self.evidence._replace(markers=in_time)
@@ -123,19 +137,23 @@ class _Matching:
         return self._finished(pairs, pairs)
 
     def _placed(self, onsets: Onsets) -> Placed:
-        (markers, codes, named), half = self.evidence, onsets.trials.sum() / 2
-        if markers and (named or len(markers) >= half):
+        markers, codes, named = self.evidence
+        if markers and (named or onsets.mark_pictures(markers)):
             try:
                 return onsets.at_events(self.evidence)
-            except CaiaError:
+            except CaiaError as error:
                 if self.declared and any(codes):  # MNE-BIDS numbers a table's events anew
-                    self.evidence = Evidence(one_for_each_place(self.recording.markers()), [""] * len(codes), False)
+                    anew = Evidence(one_for_each_place(self.recording.markers()), [""] * len(codes), False)
                     with suppress(CaiaError):
-                        if not (placed := onsets.at_events(self.evidence)).lines:
+                        if not (placed := onsets.at_events(anew)).lines:
+                            self.evidence = anew
                             return placed
-                raise
-        if not named and len(others := one_for_each_place(self.recording.markers())) >= half:
-            onsets.require_no_other_clock(others)
+                if not (
+                    self.declared and not named and isinstance(error, UnfitError) and onsets.are_responses(markers)
+                ):
+                    raise
+        if not named:
+            onsets.require_no_other_clock(one_for_each_place(self.recording.markers()))
         self.evidence = self.evidence._replace(markers=[])
         return onsets.as_they_are()
 
@@ -148,20 +166,25 @@ class _Matching:
         expected = scale * logged + np.interp(logged, logged[known], (placed.seconds - scale * logged)[known])
         outside = (expected < 0) | (expected > recording.samples / recording.rate)
         self.reasons[onsets.trials & np.isnan(placed.seconds) & outside] = OUTSIDE
-        self.recording = replace(recording, stretches=[*recording.stretches, *self._stretches(expected)])
+        marked = self._marked_bad(expected)
+        bad = [
+            Stretch(round(start * recording.rate), round(stop * recording.rate), text) for start, stop, text in marked
+        ]
+        self.recording = replace(recording, stretches=[*recording.stretches, *bad])
         places = np.rint(placed.seconds[known] * recording.rate).astype(int).tolist()
         return self._finished(zip(places, known.tolist(), strict=True), self._paired(placed), placed.lines)
 
-    def _stretches(self, starts: np.ndarray) -> list[Stretch]:
-        """Return the bad stretches and breaks that are rows of the table. `starts` has each row's, in seconds."""
+    def _marked_bad(self, starts: np.ndarray) -> list[tuple[float, float, str]]:
+        """Return the bad stretches and breaks that are rows of the table, in seconds. `starts` has each row's."""
         table, kinds, codes = self.table, self.table.text("kind"), self.table.text("code")
         rows = np.flatnonzero((self.reasons == EMPTY) & np.isfinite(starts)).tolist()
         texts = {row: text for row in rows for text in (codes[row], kinds[row]) if is_stretch(text)}
-        if not texts:
-            return []
-        lengths = table.numbers("duration", needed=np.zeros(len(table), bool)) if "duration" in table else 0 * starts
-        edges = np.rint(np.c_[starts, starts + np.nan_to_num(lengths)][list(texts)] * self.recording.rate).astype(int)
-        return list(map(Stretch, *edges.T.tolist(), texts.values()))
+        lengths = np.zeros(len(table))
+        if texts and "duration" in table:
+            of_onsets = unit_of(table, "onset", self.settings.onset_unit) if "onset" in table else "seconds"
+            unit = DURATIONS[header_key(table.name_of("duration"))] or of_onsets
+            lengths = np.nan_to_num(seconds_in(table, "duration", self.recording.rate, unit, lengths > 0))
+        return [(starts[row], starts[row] + lengths[row], text) for row, text in texts.items()]
 
     def _by_order(self) -> Run:
         recording, table, asked = self.recording, self.table, self.settings.marker
@@ -208,6 +231,8 @@ class _Matching:
 
     def _finished(self, placed: Iterable[tuple[int, int]], paired: Pairs, lines: Sequence[Line] = ()) -> Run:
         """Return the run. `placed` has the trials' places and rows, and `paired` the events'."""
+        if isinstance(self.recording, Cut):
+            self._drop_bad_epochs(self.recording)
         recording, row_at, (markers, _, named) = self.recording, self._row_at(placed), self.evidence
         fate = {place: self.reasons[row] for place, row in paired}
         fate |= {place: "" for place, row in paired if self.reasons[row] == ""}

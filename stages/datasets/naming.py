@@ -19,6 +19,7 @@ RUN = re.compile(r"(?<![a-z])(?:run|block|part)[-_ ]?(\d+)")
 OCCASION = re.compile(
     r"(?<![a-z])(?:(?:session|visit|week|task)[-_ ]?[^\W_]+|(?:pre|post|val|validation)(?![a-z]))|\d{4}-?\d\d-?\d\d"
 )
+GROUP = re.compile(r"(?<![a-z])(patient|pat|control|ctrl|ctl|hc|young|old|child|adult|group[-_ ]?[^\W_]+)s?(?![a-z])")
 SAYS_NO_PERSON = {"train", "training", "test", "testing", "raw", "epo", "eeg", "meg"}
 
 
@@ -63,6 +64,14 @@ def _home(path: Path, root: Path) -> tuple[Path, str]:
     return its[-1], its[-1].name[at : at + len(labels[its[-1]])]
 
 
+def _of_person(path: Path, label: str) -> list[str]:
+    """Return the words of a file's name that tell people apart, beside its `label`, rather than their recordings."""
+    name = RUN.sub("", DAY.sub("", stem_and_ending(path)[0].lower()))
+    if not label:
+        return re.findall(r"\d+", name)
+    return GROUP.findall(name) + re.findall(rf"{re.escape(label)}[-_](\d+)", name) * label.isalpha()
+
+
 def require_one_person(subject: str, paths: Iterable[Path], root: Path) -> None:
     """Folders of one subject name are one person's only if they differ in nothing but an occasion, as ses-1 does."""
     groups: dict[object, Path] = {}
@@ -72,6 +81,8 @@ def require_one_person(subject: str, paths: Iterable[Path], root: Path) -> None:
         folder = home.parent if home == path else home
         text = SUBJECT.sub("", folder.relative_to(root).as_posix().lower()) if folder.is_relative_to(root) else ""
         words = re.findall(r"[^\W_]+", OCCASION.sub("", RUN.sub("", DAY.sub("", text))))
+        words += _of_person(path, label) if home == path or not label else []
+        home = home if label else path
         groups.setdefault((bool(label), frozenset(words) - SAYS_NO_PERSON), home)
         spelling, other = (label, home) if home == path else siblings.setdefault(home.parent, (label, home))
         if len(groups) > 1 or spelling != label:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from stages.datasets.alignment import (
     ANY,
+    DISPLAY_DELAY,
     LONGEST_LOG,
     NONE,
     SAME_CLOCK,
@@ -24,12 +25,17 @@ from stages.datasets.alignment import (
 from stages.datasets.evidence import Evidence
 from stages.datasets.tables import Table, header_key
 from stages.datasets.trials import Continuous, Marker, Recording
-from stages.datasets.triggers import counted
+from stages.datasets.triggers import CUE, NO_PICTURE, bearing, code_key, counted
 from stages.errors import CaiaError
 
 TIMED = ("onset", "sample")
-LONGEST_LEAD = 2  # seconds from a fixation or a cue to its picture
+SLOWEST_RESPONSE = 2  # seconds
+FEWEST_EVENTS = 8
 TRUST = "If no event marks a picture and the onsets count from the recording's start, pass --marker none."
+
+
+class UnfitError(CaiaError):
+    """The onsets fit the events on no clock."""
 
 
 class AmbiguousError(CaiaError):
@@ -79,6 +85,7 @@ class Onsets:
     trials: np.ndarray
     unit: str | None
     declared: bool
+    asked: bool  # whether --marker names the events
 
     def _origins(self, role: str) -> list[np.ndarray]:
         """Return the column in seconds of signal, for each point that it may count from."""
@@ -112,15 +119,16 @@ class Onsets:
             yield rows, seconds[rows[0]] + np.cumsum(np.where(steps < 0, 60, steps))
 
     def _clocks(self, seconds: np.ndarray, codes: np.ndarray, events: Stream) -> Iterator[tuple[np.ndarray, Clocks]]:
+        """Yield each reading of the rows. The other rows, such as catch trials, help only if they have events too."""
         recording = self.recording
         length = recording.samples / recording.rate if isinstance(recording, Continuous) else np.inf
         for rows, times in self._orders(seconds) if np.isfinite(seconds[self.trials]).any() else []:
             trials = self.trials[rows]
             crowded = np.diff(times, prepend=-np.inf, append=np.inf) < 2 * TOLERANCE
             kept = trials | ~(crowded[:-1] | crowded[1:])  # two rows must not share an event
-            if (np.diff(times[trials]) > 0).all():
-                log = Stream(codes[rows], times).only(kept)
-                yield rows[kept], Clocks(log, trials[kept], events, 1 / recording.rate, length, self.declared)
+            for used in [kept, trials][: 1 + (kept != trials).any()] if (np.diff(times[trials]) > 0).all() else []:
+                log = Stream(codes[rows], times).only(used)
+                yield rows[used], Clocks(log, trials[used], events, 1 / recording.rate, length, self.declared)
 
     def _fit(self, role: str, codes: np.ndarray, events: Stream, named: bool) -> Placed | None:
         """Return None if the rows have no order."""
@@ -143,17 +151,17 @@ class Onsets:
                 except MisfitError as error:
                     errors.append(MisfitError(int(rows[error.row]), error.ambiguous))
                     continue
-                if not named:
-                    self._require_pictures(role, found, seconds, events)
+                if found.lines and not named:
+                    self._require_no_rival(found, seconds, events)
+                if found.lines and not self.asked and (self.declared or not named):
+                    self._require_no_lead(role, found, seconds)
                 return found
         if errors:
             raise errors[0]
         return None
 
-    def _require_pictures(self, role: str, placed: Placed, seconds: np.ndarray, events: Stream) -> None:
+    def _require_no_rival(self, placed: Placed, seconds: np.ndarray, events: Stream) -> None:
         """A fixation or a picture's end keeps time with the pictures as well as their own trigger does."""
-        if not placed.lines:
-            return
         first, others = int((self.trials & (placed.events != NONE)).argmax()), np.ones(len(events.times), bool)
         others[placed.events[placed.events != NONE]] = False
         for _, clocks in self._clocks(seconds, np.full(len(seconds), ANY), events.only(others)):
@@ -164,11 +172,14 @@ class Onsets:
                 if not error.ambiguous:
                     continue
             raise MisfitError(first, ambiguous=True)
+
+    def _require_no_lead(self, role: str, placed: Placed, seconds: np.ndarray) -> None:
+        """Events at a fixed distance within each trial may be cues, and the onsets right as they are."""
         offset, drift, length = placed.lines[0]
         steady = len(placed.lines) == 1 and abs(drift) * length < SAME_CLOCK
-        if steady and abs(offset) < min(spacing(np.sort(seconds[self.trials])), LONGEST_LEAD):
+        if steady and abs(offset) < spacing(np.sort(seconds[self.trials])):
             raise self.table.refuse(
-                first,
+                int(self.trials.argmax()),
                 role,
                 f"and every onset lies {abs(offset):.3g} s {'before' if offset > 0 else 'after'} an event of "
                 f"{self.recording.path.name}. If those events mark the pictures, the table is on another clock: name "
@@ -188,7 +199,7 @@ class Onsets:
             f"the first of too many trials that fit no event of {name}, on any clock. It has {events}. Check that the "
             f"table is this recording's, and name the codes that mark a picture with --marker. {TRUST}"
         )
-        return self.table.refuse(error.row, role, " ".join([problem, *self.recording.cautions]))
+        return UnfitError(str(self.table.refuse(error.row, role, " ".join([problem, *self.recording.cautions]))))
 
     def at_events(self, evidence: Evidence) -> Placed:
         """Fit each column of times to the events. Those that fit must agree."""
@@ -228,19 +239,54 @@ class Onsets:
                 "the recording's events do not say which is right. Remove the column that is wrong.",
             )
 
+    def _apart(self, rows: np.ndarray, markers: Sequence[Marker]) -> np.ndarray:
+        """Return the seconds from the latest of these rows to each event."""
+        onsets = np.sort(next(iter(self.columns.values()))[rows])
+        times = np.array([marker.place for marker in markers]) / self.recording.rate
+        return times - np.r_[-np.inf, onsets][np.searchsorted(onsets, times + SAME_CLOCK)]
+
+    def mark_pictures(self, markers: Sequence[Marker]) -> bool:
+        """Tell whether events of unknown codes must be taken for the pictures' own."""
+        onsets = next(iter(self.columns.values()))
+        pace = spacing(np.array([marker.place for marker in markers]) / self.recording.rate)
+        at_pace = len(markers) >= FEWEST_EVENTS and 0.5 < pace / spacing(np.sort(onsets[self.trials])) < 2
+        if 2 * len(markers) < self.trials.sum() and not at_pace:
+            return False
+        others = ~self.trials & np.isfinite(onsets)  # such as cues and responses, which the events may be
+        met = (self._apart(self.trials, markers) < DISPLAY_DELAY).mean()
+        return bool(met > 0.2 or (self._apart(others, markers) < SAME_CLOCK).mean() < 0.8)
+
+    def are_responses(self, markers: Sequence[Marker]) -> bool:
+        """Reaction times vary, but less than a trial's length, and do not wander as the times of another run would."""
+        lags = self._apart(self.trials, markers)
+        lags, pace = lags[lags < SLOWEST_RESPONSE], spacing(np.sort(next(iter(self.columns.values()))[self.trials]))
+        return len(lags) > 0.9 * len(markers) and TOLERANCE < lags.std() < min(np.diff(lags).std(), pace / 5)
+
+    def _on_another_clock(self, row: int, markers: Sequence[Marker], advice: str) -> CaiaError:
+        problem = f"on another clock than the events of {self.recording.path.name} ({counted(markers)}). {advice}"
+        return self.table.refuse(row, next(iter(self.columns)), problem)
+
     def require_no_other_clock(self, markers: Sequence[Marker]) -> None:
-        """Refuse onsets that keep time with events which mark no picture, but from far away."""
+        """Refuse onsets that these events contradict, although none is known to mark a picture."""
+        codes = np.array([code_key(code) for code in self.table.text("code")])
+        listed = bearing(markers, set(codes[~self.trials].tolist()) - set(codes[self.trials].tolist()))
+        rows = np.isin(codes, [marker.code for marker in listed]) & np.isfinite(next(iter(self.columns.values())))
+        if rows.sum() > 2 and (self._apart(rows, listed) < DISPLAY_DELAY).sum() < min(rows.sum(), len(listed)) / 2:
+            raise self._on_another_clock(int(rows.argmax()), listed, "Move the onsets to the recording's clock.")
         placed = None
         with suppress(CaiaError):
-            placed = self.at_events(Evidence(markers, [""] * len(self.table), True))
-        if placed and placed.lines and (offset := abs(placed.lines[0].offset)) > LONGEST_LEAD:
-            raise self.table.refuse(
-                int(self.trials.argmax()),
-                next(iter(self.columns)),
-                f"on another clock: it is {offset:.4g} s from its event in {self.recording.path.name}, "
-                f"which has {counted(markers)}. Name the code that comes at a fixed time before each picture with "
-                "--marker, and give that time with --trigger-delay.",
-            )
+            if 2 * len(markers) >= self.trials.sum():
+                placed = replace(self, asked=True).at_events(Evidence(markers, [""] * len(self.table), True))
+        if placed and placed.lines:
+            row = int((self.trials & (placed.events != NONE)).argmax())
+            is_response = NO_PICTURE.search(code := markers[placed.events[row]].code.lower()) and not CUE.search(code)
+            if is_response or abs(placed.lines[0].offset) > spacing(
+                np.sort(placed.seconds[np.isfinite(placed.seconds) & self.trials])
+            ):
+                advice = (
+                    "Name the code that keeps time with the pictures with --marker, and its lead with --trigger-delay."
+                )
+                raise self._on_another_clock(row, markers, advice)
 
     def as_they_are(self) -> Placed:
         """Take the onsets from the table alone, where no event marks the pictures."""

@@ -10,10 +10,11 @@ import numpy as np
 from stages.datasets.alignment import MOST_MISFITS, NONE, MisfitError, by_sequence, numbered, odd_event
 from stages.datasets.evidence import Evidence
 from stages.datasets.tables import Table
-from stages.datasets.trials import Continuous, Cut, Recording, Shown
-from stages.datasets.triggers import code_key, counted
+from stages.datasets.trials import Continuous, Cut, Marker, Recording, Shown
+from stages.datasets.triggers import bearing, code_key, counted
 from stages.errors import CaiaError
 
+MOST_BUTTONS = 4
 TELLING = 0.1  # codes tell trials apart if two rows share one at most this often
 
 Pairs = list[tuple[int, int]]  # a place in the recording, and its row
@@ -47,7 +48,8 @@ class Order:
         recording, table, markers = self.recording, self.table, self.evidence.markers
         if "trial" in table:
             numbers = table.numbers("trial", True, np.array([bool(picture) for picture in self.pictures]))
-            rows = rows[np.argsort(numbers[rows], kind="stable")]
+            if len(np.unique(numbers[rows])) == len(rows):  # or else they start again in each block
+                rows = rows[np.argsort(numbers[rows])]
         if (times := recording.seconds_at(np.array([marker.place for marker in markers], int))) is not None:
             markers, times = [markers[event] for event in np.argsort(times, kind="stable")], np.sort(times)
         claims = defaultdict(list)
@@ -59,10 +61,40 @@ class Order:
                 claims[event].append(row)
         claims.pop(NONE, None)
         sure = [(event, own[0]) for event, own in claims.items() if len({self.pictures[row] for row in own}) == 1]
-        # With no trial numbers, a table that is longer or shorter than the recording may only say what codes show.
-        expected = (max if lookup and "trial" not in table else min)(len(rows), len(markers))
+        # A table that lists few codes twice may only say what each code shows, and must then cover every event.
+        is_list = "trial" in table or not lookup or len(rows) >= 1.5 * len({*self.evidence.codes} - {""})
+        expected = (min if is_list else max)(len(rows), len(markers))
         enough = len(sure) >= (1 - MOST_MISFITS) * expected
         return [(markers[event].place, row) for event, row in sure] if enough else None
+
+    def agrees_wholly(self) -> bool:
+        """Tell whether the rows have the events' codes, one for one, and enough different ones to prove it."""
+        codes = list(filter(None, self.evidence.codes))
+        return len(set(codes)) > 1 / TELLING and codes == [marker.code for marker in self.evidence.markers]
+
+    def _is_numbered_legend(self) -> bool:
+        codes = [int(code) for code in self.evidence.codes if code.isdecimal()]
+        return bool(codes) and codes == sorted(set(codes))
+
+    def _require_same_origin(self, unsent: set[str]) -> None:
+        """No trigger line can send a 0, so a program that counts from there sends one more."""
+        beyond = max((int(code) for code in self.evidence.codes if code.isdecimal()), default=0) + 1
+        if "0" in unsent and bearing(self.recording.markers(), [str(beyond)]):
+            problem = (
+                f"but the codes of {self.recording.path.name} run from 1 to {beyond}. Give them as they were sent."
+            )
+            raise self.table.refuse(self.evidence.codes.index("0"), "code", problem)
+
+    def _without_buttons(self) -> Sequence[Marker]:
+        """Leave out the events of a few frequent codes that follow a picture sooner than any picture does."""
+        markers = self.evidence.markers
+        counts, codes = Counter(code for _, code in markers), np.array([code for _, code in markers])
+        if isinstance(self.recording, Cut) or len(counts) < 2 * MOST_BUTTONS:
+            return markers
+        ranked, places = counts.most_common(MOST_BUTTONS + 1), np.array([place for place, _ in markers])
+        frequent = np.isin(codes, [code for code, count in ranked if count > 1.5 * ranked[-1][1]])
+        pace, since = np.quantile(np.diff(places[~frequent]), 0.1), np.diff(places, prepend=-np.inf)
+        return [marker for marker, early in zip(markers, frequent & (since < 0.7 * pace), strict=True) if not early]
 
     def by_codes(self) -> Pairs | None:
         """Return the pairs if the codes decide them, whatever was lost or added."""
@@ -73,9 +105,13 @@ class Order:
         all_coded = all(code for code, picture in zip(codes, self.pictures, strict=True) if picture)
         if not is_legend(table) and (lookup or telling) and all_coded and (pairs := self._in_sequence(rows, lookup)):
             return pairs
-        if not rows.size or not lookup or ("trial" in table and Counter(code for _, code in markers) - counts):
+        sent = Counter(code for _, code in markers)
+        if not rows.size or not lookup or (sent - counts and (len(rows) >= 1.5 * len(counts) or "trial" in table)):
             return None
-        unused = defaultdict(list)
+        if "trial" in table and self.recording.seconds_at(rows[:0]) is not None and not self._is_numbered_legend():
+            return None  # its order is not the recording's
+        self._require_same_origin(counts.keys() - sent.keys())
+        markers, unused = self._without_buttons(), defaultdict(list)
         for row in rows[::-1].tolist():
             unused[codes[row]].append(row)
         return [(place, unused[code].pop() if len(unused[code]) > 1 else unused[code][0]) for place, code in markers]
@@ -159,11 +195,12 @@ class Order:
             raise table.refuse(
                 wrong[0], "code", f"but that trial of {recording.path.name} has another. Check the order."
             )
-        told = len({*codes} - {""}) > 1
-        if isinstance(recording, Continuous) and not told and (odd := odd_event(places / recording.rate)) is not None:
+        told, shows = len({*codes} - {""}) > 1, {place for place, row in pairs if self.pictures[row]}
+        odd = odd_event(places / recording.rate) if isinstance(recording, Continuous) and not told else None
+        if odd is not None and places[odd] in shows:
             raise CaiaError(
                 f"Event {odd + 1} of {recording.path}, at {places[odd] / recording.rate:.6g} s, breaks the pace of the "
                 "others, so it may be spurious and hide a lost one. Every picture between the two would then be wrong. "
-                f"Add an 'onset' column, on any clock, to {table.path}."
+                f"Add an 'onset' column, on any clock, to {table.path}. If that event is a trial, empty its image."
             )
         return pairs

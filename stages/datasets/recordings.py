@@ -205,6 +205,7 @@ def _cut(path: Path, epochs: mne.BaseEpochs, read: Any, settings: SourceSettings
     samples, _, codes = epochs.events.T
     considered = [number for number, reasons in enumerate(epochs.drop_log) if NO_TRIAL.isdisjoint(reasons)]
     timed = not is_eeglab and len(samples) > 1 and np.median(np.abs(np.diff(samples))) > 1  # not just 0, 1, 2...
+    recorded_rate = np.asarray(epochs._raw_sfreq).item()
     holds_several = is_eeglab and any("/" in name for name in epochs.event_id)
     markers = cache(partial(_eeglab_markers, path) if holds_several else partial(_named_markers, epochs, not is_eeglab))
     return Cut(
@@ -214,7 +215,8 @@ def _cut(path: Path, epochs: mne.BaseEpochs, read: Any, settings: SourceSettings
         read=read,
         count=len(codes),
         times=epochs.times,
-        onsets=samples / epochs._raw_sfreq if timed else None,
+        onsets=samples / recorded_rate if timed else None,
+        recorded_rate=recorded_rate,
         before_rejection=(np.searchsorted(considered, epochs.selection), len(considered)),
         metadata=epochs.metadata,
         baseline=epochs.baseline is not None,

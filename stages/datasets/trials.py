@@ -92,6 +92,7 @@ class Cut(Recording):
     count: int
     times: np.ndarray
     onsets: np.ndarray | None = None  # when each epoch was recorded, in seconds
+    recorded_rate: float | None = None  # at which their events' samples are counted, before any resampling
     before_rejection: tuple[np.ndarray, int] | None = None  # each epoch's number then, and how many there were
     metadata: Any = None  # the data frame of MNE epochs
     baseline: bool = False  # whether the file says that one was subtracted

@@ -14,8 +14,9 @@ from stages.errors import a_few
 SETTLING_SECONDS, SETTLING_SAMPLES = 0.005, 2
 NARROWEST_FIELD = 4  # bits
 TYPED = re.compile(r"(stimulus|response|event|comment)/(.*)|([^/]+)/(\d+)")
+CUE = re.compile(r"(?<![a-z])(fix|fixation|cue|feedback)(?![a-z])")
 NO_PICTURE = re.compile(
-    r"(?<![a-z])(response|resp|rt|button|press|key|keypress|sync|syncstatus|fix|fixation|cue|feedback)(?![a-z])"
+    rf"(?<![a-z])(response|resp|rt|button|press|key|keypress|sync|syncstatus)(?![a-z])|{CUE.pattern}"
 )
 
 
@@ -76,6 +77,8 @@ def _settled(line: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
     starts = np.flatnonzero(np.diff(line, prepend=-1))
     values, lengths = line[starts], np.diff(starts, append=len(line))
     steady = (lengths > max(SETTLING_SAMPLES, SETTLING_SECONDS * rate)) | (values == 0)
+    mixed = values & ~(np.roll(values, 1) | np.roll(values, -1)) == 0  # of the bits before and after it
+    steady |= ~mixed & (lengths >= max(SETTLING_SAMPLES, SETTLING_SECONDS * rate))
     steady[[0, -1]] = True
     kept, at = steady.copy(), np.flatnonzero(steady)
     for before, after in np.c_[at[:-1], at[1:]][np.diff(at) > 1].tolist():
@@ -120,4 +123,9 @@ def line_markers(lines: Mapping[str, np.ndarray], rate: float) -> list[Marker]:
         markers += [Marker(at, f"{kind}{code}") for at, code in np.c_[starts[1:], codes][sent].tolist()]
         if (codes != values[1:])[sent].all():  # a table may give the codes with the line's constant bits
             markers += [Marker(at, f"{name} as read/{value}") for at, value in np.c_[starts, values][sent + 1].tolist()]
+        low = np.flatnonzero(codes & 0xFF)
+        if len(low) and np.ptp(codes[low] >> 8) == 0 < codes[low[0]] >> 8:  # or without a photodiode's, which each has
+            markers += [
+                Marker(at, f"{name} low byte/{code}") for at, code in np.c_[starts[1:], codes & 0xFF][low].tolist()
+            ]
     return markers

@@ -27,6 +27,9 @@ DEALT = 4  # concepts that share their recordings, and so are a set rather than 
 SETTLED_LIKENESS, SETTLED_REGRESSION, SETTLED_IN_EACH = 1.5, 0.5, 4.0
 MOST_FUNCTIONS, PENALTIES = 12, (0.001, 0.01, 0.1, 1, 10, 100)  # of the regression of time on looks
 GRID, SKETCH = 4, 128
+PARTS = 16  # of a run, when runs are compared
+
+Looks = Callable[[np.ndarray], list[np.ndarray]]
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,13 @@ class Timeline:
         chosen = list(dict.fromkeys(closest_first.tolist()))[: is_test.sum() + MOST_NEIGHBOURS]
         kept = np.isin(pictures, chosen)
         return Timeline(pictures[kept], np.unique(recordings[kept], return_inverse=True)[1])
+
+    def progress(self) -> np.ndarray:
+        """Return how far through its recording each showing is, from 0 to 1."""
+        lengths = np.bincount(self.recordings)
+        return (np.arange(len(self.pictures)) - (lengths.cumsum() - lengths)[self.recordings] + 0.5) / lengths[
+            self.recordings
+        ]
 
     def counts(self) -> np.ndarray:
         """(pictures, recordings)."""
@@ -221,13 +231,36 @@ class _Design:
         return blocks
 
 
-def blocks_of(
-    timeline: Timeline, is_test: np.ndarray, concepts: np.ndarray, looks_of: Callable[[np.ndarray], list[np.ndarray]]
-) -> np.ndarray:
+def _runs_in_step(timeline: Timeline, is_test: np.ndarray, looks_of: Looks) -> bool:
+    """Tell whether test pictures in runs of their own look like the training pictures at the same point of theirs.
+
+    Drift may take the same course in every run, as when electrodes settle.
+    """
+    tested, progress = is_test[timeline.pictures], timeline.progress()
+    if np.intersect1d(timeline.recordings[tested], timeline.recordings[~tested]).size or tested.all():
+        return False
+    parts = (progress * PARTS).astype(int)
+    when = sparse.coo_array((np.ones(len(parts)), (timeline.pictures, parts)), (len(is_test), PARTS)).toarray()
+    tests, others = (np.flatnonzero(when.any(1) & side) for side in (is_test, ~is_test))
+    when /= when.sum(1, keepdims=True).clip(1)
+    if len(tests) < FEWEST or np.median(when[tests].max(1)) < 0.5:  # their showings are spread over the run
+        return False
+    random = np.random.default_rng(0)
+    used = np.r_[tests, random.permutation(others)[:MOST_NEIGHBOURS]]
+    looks, close = np.hstack(looks_of(used)), when[tests] @ when[used[len(tests) :]].T
+    own, rest = (side - side.mean(0) for side in np.split(looks, [len(tests)]))
+    fits = own @ (close @ rest).T  # of each test picture with the training pictures at each one's time
+    orders = random.permuted(np.tile(np.arange(len(tests)), (round(5 / FALSE_ALARMS), 1)), axis=1)
+    return bool((fits[np.arange(len(tests)), orders].sum(1) >= fits.trace() - 1e-9).mean() < FALSE_ALARMS)
+
+
+def blocks_of(timeline: Timeline, is_test: np.ndarray, concepts: np.ndarray, looks_of: Looks) -> np.ndarray:
     """Number the test pictures, so that time cannot tell apart those with the same number.
 
     `is_test` and `concepts` have a value for each picture, and `looks_of` gives some pictures' vectors in each aspect.
     """
+    if _runs_in_step(timeline, is_test, looks_of):  # then they are as one run
+        timeline = Timeline(timeline.pictures[np.argsort(timeline.progress(), kind="stable")], 0 * timeline.recordings)
     timeline, numbers = timeline.around(is_test), np.zeros(len(is_test), int)
     used, pictures = np.unique(timeline.pictures, return_inverse=True)
     if len(used) >= FEWEST:

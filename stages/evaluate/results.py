@@ -202,8 +202,8 @@ def _about(scored: Sequence[Scored]) -> dict[str, Any]:
         if sizes.max() < 2:
             raise CaiaError(
                 f"No score can be given for {about['subject']}. Its pictures were shown in blocks by class or by look, "
-                "and time alone tells every test picture from every other, so drift could earn any score. Hold out "
-                "more pictures with --test-concepts, or show them shuffled. If epochs were only stored in that "
+                "and time alone tells every test picture from every other, so drift could earn any score. Test more "
+                "pictures with 'caia train --folds 4', or show them shuffled. If epochs were only stored in that "
                 "order, give their table an onset column."
             )
         about |= {"query_candidates": sizes[sizes > 1].tolist(), "n_without_rival": int((sizes < 2).sum())}

@@ -1,6 +1,5 @@
 """Keeps copies of a test picture from a model: before it is trained, and before a stored one is scored."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -14,10 +13,7 @@ from stages.workspace.artifact import Artifact, Step
 from stages.workspace.checksums import digest_of_value
 from stages.workspace.store import Workspace
 
-log = logging.getLogger("caia")
-
 VERSION = 1  # raise it when other pictures would now count as copies
-NOT_SOUGHT = "warning: the picture files are gone or changed, so altered copies of test pictures cannot be ruled out"
 
 Pairs = list[list[str]]  # of digests
 
@@ -77,13 +73,12 @@ def copies_of_model(workspace: Workspace, model: Artifact) -> Pairs:
     return among([digest_of[image] for image in Overlap(model, inputs()).images])
 
 
-def refuse_learned_copies(workspace: Workspace, model: Artifact) -> None:
-    """An earlier release left out only identical files."""
+def refuse_learned_copies(workspace: Workspace, model: Artifact) -> bool:
+    """Return whether copies could be sought. An earlier release left out only identical files."""
     try:
         pairs = copies_of_model(workspace, model)
     except CaiaError:
-        log.warning(NOT_SOUGHT)
-        return
+        return False
     if pairs:
         from stages.audit.overlap import Overlap
 
@@ -93,3 +88,4 @@ def refuse_learned_copies(workspace: Workspace, model: Artifact) -> None:
                 f"The model of {model.info['subject']} ({model.key}) learned from copies of its test pictures, which "
                 f"inflates its score: {a_few(learned)}. Train it again, which leaves them out: 'caia run'."
             )
+    return True

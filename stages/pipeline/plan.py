@@ -108,6 +108,9 @@ class Plan:
             differs = settings.dataset in ALIGNED or (settings.filters and fold) or self._has_odd_channels(first)
             can_build = subject in sources.present and not sources.pictures_are_gone
             is_second = (differs and can_build) or self.workspace.path_of(second).exists()
+            if is_second and can_build:
+                with suppress(OSError):  # a workspace may be read-only
+                    self.workspace.note_origin(first)
             self._epochs[subject, fold] = second if is_second else first
         return self._epochs[subject, fold]
 

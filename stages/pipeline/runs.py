@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from stages.datasets.trials import AbsentError
@@ -73,11 +74,12 @@ def by_result(workspace: Workspace, models: Sequence[Artifact]) -> list[list[Art
 
 def scored_folds(workspace: Workspace, models: Sequence[Artifact], device: str = "auto") -> list["Scored"]:
     """Score the models of one result, or read their stored scores."""
+    from stages.evaluate.protocol import NOT_SOUGHT, cautioned
     from stages.evaluate.results import Scored  # SciPy is slow to import
 
-    for model in models:
-        refuse_learned_copies(workspace, model)
-    return [Scored.from_artifact(workspace.ensure(scores_step(workspace, model, device))) for model in models]
+    doubts = [NOT_SOUGHT for model in models if not refuse_learned_copies(workspace, model)]
+    scored = [Scored.from_artifact(workspace.ensure(scores_step(workspace, model, device))) for model in models]
+    return [replace(each, about=cautioned(each.about, doubts)) for each in scored]
 
 
 def _changes(manifest: Manifest, places: Sequence[Sources], subjects: Sequence[str]) -> list[str]:

@@ -89,7 +89,7 @@ class Sources:
             return False
         except (CaiaError, OSError):
             origins = [origin for manifest, origin in self._made_here("epochs") if manifest.sources == before]
-            return any(not os.path.lexists(file) for origin in origins for file in origin.files)
+            return not origins or any(not os.path.lexists(file) for origin in origins for file in origin.files)
 
     @cached_property
     def present(self) -> list[str]:
@@ -141,10 +141,13 @@ class Sources:
             question = [version, subject, self._keyed, self._recordings(subject)]
             return list(map(Shown._make, self._workspace.notes.recall(question, read)))
 
-        try:
-            return recall(SHOWN_VERSION)
-        except AbsentError:  # what the first release found in them
-            return recall(1)
+        if subject not in self.present and not self._has_aligned_epochs(subject):
+            with suppress(AbsentError):  # what the first release found in them, which its epochs go by
+                return recall(1)
+        return recall(SHOWN_VERSION)
+
+    def _has_aligned_epochs(self, subject: str) -> bool:
+        return any(made.info["subject"] == subject and made.stage_version > 1 for made, _ in self._made_here("epochs"))
 
     def holds_waveforms(self, subject: str) -> bool:
         """Tell whether a subject's files hold EEG or MEG. Only an array can hold anything else."""

@@ -19,7 +19,7 @@ from stages.train.artifact import restored, restored_linear
 from stages.workspace.checksums import is_sealed, sealed
 from stages.workspace.digests import digest_of_file
 from stages.workspace.files import read_json, write_atomically, write_json
-from stages.workspace.outputs import Outputs, Written
+from stages.workspace.outputs import Outputs, Written, reached
 
 CARD, WEIGHTS, WHITENER = "model.json", "weights.safetensors", "whitener"
 LONGEST_UNUSED = 4096  # a size in the architecture that this model's parts may not need
@@ -65,6 +65,7 @@ def write_model(model: Model, networks: Mapping[str, Mapping[str, Tensor]]) -> N
 
 def require_room(folder: Path, run: str, whitener: str, outputs: Outputs) -> None:
     """An export's card lists its files, so it is known even where it was written by an earlier release."""
+    folder = reached(folder)
     names, written = [CARD, WEIGHTS, network_file("features"), network_file("saliency")], {}
     with suppress(CaiaError):
         card = _read_card(folder)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from stages.datasets.settings import ALIGNED
 from stages.datasets.trials import Cut, Source
 from stages.errors import CaiaError
 from stages.parallel import progress, threaded
@@ -59,9 +60,10 @@ def _single_trials(cutters: Sequence[Cutter], epochs: Artifact) -> tuple[np.ndar
 
 
 def _differs(epochs: Artifact) -> CaiaError:
+    is_earlier = epochs.manifest.stage_version == 1 and epochs.info["dataset"] in ALIGNED
+    advice = "Make them anew: 'caia run'." if is_earlier else "Delete that folder, and preprocess and train again."
     return CaiaError(
-        f"The test trials of {epochs.info['subject']} no longer average to the epochs in {epochs.path}. "
-        "Delete that folder, and preprocess and train again."
+        f"The test trials of {epochs.info['subject']} no longer average to the epochs in {epochs.path}. {advice}"
     )
 
 

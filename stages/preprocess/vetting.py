@@ -18,6 +18,7 @@ from stages.preprocess.timing import Span
 
 SAMPLED_TRIALS, SAMPLED_RESPONSES = 12, 256  # of each recording and split; a neuron may be silent in most trials
 SIZE_RATIO = 100  # no headset differs from another by this much, but the nearest wrong unit does by 1,000
+ONE_TRIAL_RATIOS = (1e4, 1e14)  # beyond any artefact, and short of a flat trial's rounding errors
 FEWEST_OF_A_STRETCH = 3  # trials, to tell its size
 EARLIEST_RESPONSE, FEWEST_BEFORE = 0.03, 16  # seconds, and the samples that are needed up to then
 NOT_SHARED = "not in every run"
@@ -80,6 +81,11 @@ def _require_one_unit(looks: Sequence[Look]) -> None:
             for start in set(starts.tolist()):
                 if len(mine := look.sizes[(starts == start) & (look.sizes > 0)]) >= FEWEST_OF_A_STRETCH:
                     sizes.setdefault(f"{recording.path} from {start / recording.rate:g} s", float(np.median(mine)))
+        if (
+            len(known := look.sizes[look.sizes > 0])
+            and ONE_TRIAL_RATIOS[0] < known.max() / known.min() < ONE_TRIAL_RATIOS[1]
+        ):
+            sizes |= {f"a part of {recording.path}": known.max(), "another part of it": known.min()}
     small, large = (extreme(sizes, key=sizes.__getitem__) for extreme in (min, max))
     if sizes[large] > 0 == sizes[small]:
         raise CaiaError(f"{small} is flat in most trials, unlike {large}. Repair it, or move it away.")

@@ -419,6 +419,7 @@ def settings_table(runs: Sequence[Run]) -> Table:
     for run, *others in by_method(runs):
         for manifest in (artifact.manifest for artifact in _made_from(run)):
             for name, value in manifest.settings.items():
+                value = run.result["protocol"] if name == "protocol" else value  # the setting alone earns no name
                 text = " ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
                 row = rows.setdefault((manifest.stage, name), {"stage": manifest.stage, "setting": name})
                 row[run.name + f" and {len(others)} alike" * bool(others)] = text

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from stages.errors import CaiaError
+from stages.evaluate.protocol import sweep_as_now_named
 from stages.workspace.files import read_json
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -77,7 +78,7 @@ class _Sweep(_Stored):
 
 def read_sweep_results(path: Path) -> dict[str, Any]:
     try:
-        return _Sweep.model_validate(read_json(path)).model_dump()
+        return _Sweep.model_validate(sweep_as_now_named(read_json(path))).model_dump()
     except (ValueError, RecursionError):
         raise CaiaError(
             f"{path} holds no sweep's results. Give the .json file that 'caia sweep' wrote, "

@@ -45,6 +45,11 @@ def _identity(path: str | Path) -> tuple[int, int] | None:
     return None
 
 
+def reached(folder: Path) -> Path:
+    """Return where a folder will be once it is made. 'new/..' does not exist until then, but its files do."""
+    return folder.resolve() if ".." in folder.parts and not folder.exists() else folder
+
+
 class Outputs:
     """Replaces only what caia wrote and nobody has changed since, unless `overwrite` is set, and never an input.
 
@@ -69,6 +74,7 @@ class Outputs:
         self, folder: Path, names: Iterable[str], model: str = "", written: Mapping[str, Written] | None = None
     ) -> None:
         """Refuse if writing these files would lose something. `written` stands in for the folder's own list."""
+        folder = reached(folder)
         paths = {name: folder / name for name in names}
         workspace = Workspace(self._workspace) if self._workspace else None
         for parent in {path.parent for path in paths.values()}:
