@@ -52,6 +52,7 @@ BLOCKED = {
     "a test run after each block": lambda random, _, test: [
         shuffled(random, EVERY[(kind == CLASS) & side]) for kind in range(CLASSES) for side in (~test, test)
     ],
+    "a test run in step with blocks": lambda _, __, test: [EVERY[side].repeat(4) for side in (~test, test)],
     "blocks that recur": lambda random, *_: [np.concatenate(by_class(random, 1)) for _ in range(4)],
     "blocks of five": short_blocks,
     "four classes a day": lambda random, *_: [shuffled(random, EVERY[day == CLASS % 2]) for day in (0, 1)],
@@ -73,6 +74,8 @@ def study(design, random):
         is_test = (random.permutation(PICTURES // 4) < PICTURES // 20)[concepts]
     elif design == "whole classes tested":
         concepts, is_test = CLASS, CLASS < 2
+    elif design == "a test run in step with blocks":
+        is_test = EVERY % (PICTURES // CLASSES) == 0
     elif design == "sorted by look":
         looks[:, 0] = 5 * random.normal(size=PICTURES)
     elif design == "faint blocks":
@@ -99,6 +102,8 @@ def draw(design, seed):
     timeline, looks, concepts, is_test = study(design, random)
     steps = random.normal(size=(len(timeline.pictures), CHANNELS))
     trials = steps.cumsum(0) * 10 / len(steps) ** 0.5 + random.normal(size=steps.shape)
+    if design == "a test run in step with blocks":  # the same course in each run
+        trials = random.normal(size=(CLASSES, CHANNELS))[CLASS[timeline.pictures]] * 5 + steps
     trials += 3 * random.normal(size=(2 * CLASSES, CHANNELS))[timeline.recordings]
     drift = np.stack([trials[timeline.pictures == picture].mean(0) for picture in EVERY])
     response = 0.2 * looks @ random.normal(size=(FEATURES, CHANNELS))

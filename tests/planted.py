@@ -1,5 +1,7 @@
-"""Logs and triggers with known faults, and what the alignment makes of them."""
+"""Logs and triggers with known faults, and what the alignment makes of them. Run it with a number of draws."""
 
+import sys
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -79,3 +81,11 @@ def outcome(seed):
     balanced = rows["found"] == len(times) == len(run.places) + len(run.lost) and events["found"] >= events["kept"]
     right = on_time and [picture.name for picture in run.shown] == [f"p{picture}.png" for picture in pictures[nearest]]
     return "right" if right and balanced else "wrong", len(run.places) / len(times)
+
+
+if __name__ == "__main__":
+    seeds = range(200_000, 200_000 + int(sys.argv[1]))  # none of those that the alignment was developed on
+    results = [(*outcome(seed), experiment(seed)[3]["named"]) for seed in seeds]
+    for title, named in (("codes named", True), ("codes unknown", False)):
+        print(title, dict(Counter(result for result, _, its in results if its == named)))
+    print(f"trials kept where right: {np.mean([kept for result, kept, _ in results if result == 'right']):.2%}")

@@ -96,7 +96,7 @@ def test_over_many_draws_only_blocks_are_found_and_drift_scores_chance():
 
     assert mean(shuffled, "judged blocked") == 0 and mean(blocked, "judged blocked") > 0.95
     assert mean(blocked, "drift, among all") > 0.7 and mean(blocked, "drift") < 0.07
-    assert mean(blocked, "response") + mean(blocked, "no score") > 0.9 and mean(blocked, "no score") < 0.1
+    assert mean(blocked, "response") + mean(blocked, "no score") > 0.9 and mean(blocked, "no score") < 0.15
 
 
 def test_chance_is_that_of_each_querys_own_block():
@@ -206,3 +206,17 @@ def test_epochs_that_were_stored_without_their_order_are_scored_as_unverified(st
 def test_so_is_a_score_that_an_earlier_version_stored(empty):
     shutil.copytree(Path(__file__).with_name("fixtures") / "format-2", empty.root, dirs_exist_ok=True)
     assert not empty.builds("eval") and "Protocol: unverified" in empty.ok("eval").stdout
+
+
+def test_so_is_one_in_the_results_of_an_earlier_sweep():
+    result = {"row": "a", "protocol": "zero-shot", "dataset": "custom", "cautions": []}
+    rows = [{"name": name, "protocol": "zero-shot"} for name in "ab"]
+    now = protocol.sweep_as_now_named(
+        {"rows": rows, "results": [result, result | {"row": "b", "dataset": "things-eeg"}]}
+    )
+    assert [each["protocol"] for each in now["rows"] + now["results"]] == ["unverified", "zero-shot"] * 2
+
+
+def test_a_test_run_that_follows_the_training_runs_blocks_gets_no_score():
+    found = DESIGNS["shares"]("a test run in step with blocks", 5)
+    assert found["drift, among all"] == found["no score"] == 1

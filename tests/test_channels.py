@@ -274,6 +274,8 @@ def test_runs_in_other_units_are_refused(empty, stem, shown, factor):
 def test_joined_runs_in_other_units_are_refused(empty):
     save(empty, mne.concatenate_raws([noise(9.5), noise(16.5, seed=1).apply_function(lambda x: 1e3 * x)]))
     assert "run1_raw.fif from 9.5 s" in empty.fails(PLAIN)
+    save(empty, noise().apply_function(lambda x: x * np.where(np.arange(len(x)) < 900, 1e6, 1)))  # with no mark
+    assert "not in one unit" in empty.fails(PLAIN)
 
 
 COPIES = {

@@ -85,12 +85,20 @@ def test_copies_leave_training_and_validation_even_once_the_files_are_gone(study
     model = project.made(TRAIN)
     assert set(array(before, "learned_image")) - set(array(model, "learned_image")) == {one}
     assert manifest(model)["info"]["copies_left_out"] == 1
-    assert "ruled out" not in project.ok("eval").stderr
+    assert project.json("eval")["results"][0]["protocol"] == "zero-shot"
 
     workspace = Workspace(project.workspace)
     rows = picture_rows(inputs := inputs_of(workspace, workspace.open(model)))
     data = load_training(inputs, rows)
     assert not np.isin(rows.rows_of([validated, other]), data.feature_rows[data.pictures[data.fitted]]).any()
+
+
+def test_a_score_is_unverified_if_copies_could_not_be_sought(study):
+    project = study[0]
+    for gone in (project.root / "data", project.workspace / "notes"):
+        shutil.rmtree(gone)
+    (result,) = project.json("eval")["results"]
+    assert result["protocol"] == "unverified" and "copies of test pictures" in result["cautions"][0]
 
 
 def test_no_fold_learns_from_a_copy_of_its_own_test(study):

@@ -68,6 +68,7 @@ def test_an_input_is_never_replaced_under_any_name(exported):
     before = contents(exported)
     for command in (
         *(f"eval --csv {name}" for name in ("hard.csv", "soft.csv", "linked/day1_test.csv", TEST)),
+        "eval --csv new/../hard.csv",
         "eval --scores m.npy --csv m.npy",
         f"{DECODE} --csv caia-model/model.json",
         f"{DECODE} --scores {first(exported.root / 'gallery', '*.jpg').relative_to(exported.root)}",

@@ -44,10 +44,17 @@ class Line(NamedTuple):
 
 
 class MisfitError(Exception):
-    """`row` is the first that has no event or, if `ambiguous`, that fits several equally well."""
+    """`row` is the first that has no event or, if `ambiguous`, that fits several. A `share` of the trials had one."""
 
-    def __init__(self, row: int, ambiguous: bool = False) -> None:
-        self.row, self.ambiguous = row, ambiguous
+    def __init__(self, row: int, ambiguous: bool = False, share: float = 0) -> None:
+        self.row, self.ambiguous, self.share = row, ambiguous, share
+
+
+class TooManyError(MisfitError):
+    """There are too many pairings to compare."""
+
+    def __init__(self) -> None:
+        super().__init__(0)
 
 
 @dataclass(frozen=True)
@@ -110,7 +117,7 @@ def _best_pairs(
     fewest = max(1, min(count, available) - 2 * SPARE - slack)
     while True:  # a pairing with many pairs stays near the diagonal, so look there first
         if count * min(available, count + available - 2 * fewest + 1) > MOST_CELLS:
-            raise MisfitError(0, ambiguous=available > 1.5 * count)
+            raise TooManyError
         forward = list(_scores(rows, events, fewest, step, JUMP + PAIR * slack, favoured))
         best = max(int(scores.max(initial=0)) for _, scores in forward)
         if fewest <= max(1, best // PAIR - slack):
@@ -126,6 +133,9 @@ def _best_pairs(
             paired[row] = first + totals.argmax()
             rivals = first + np.flatnonzero(totals >= best - PAIR * slack)
             doubted[row] = np.ptp(events.times[rivals]) > 3 * step  # a trigger that bounced is one event
+    known = np.flatnonzero(paired != NONE)  # pairs that cross belong to different pairings
+    order = paired[known]
+    doubted[known] |= np.maximum.accumulate(order) > np.minimum.accumulate(order[::-1])[::-1]
     return paired, doubted
 
 
@@ -224,7 +234,7 @@ class Clocks:
         frequent = np.bincount(codes)[codes] > self._trials.sum() / 10
         return ~frequent | np.isin(codes, codes[self._met[self._met != NONE]])
 
-    def _search(self, favoured: bool, slack: int) -> tuple[np.ndarray, np.ndarray]:
+    def _search(self, favoured: bool, slack: int, ignored: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each row's event in the best pairing, and whether that is in doubt."""
         rows, events = self._rows, self._events
         if len(rows.times) == len(events.times) and ((rows.codes == ANY) | (rows.codes == events.codes)).all():
@@ -233,6 +243,7 @@ class Clocks:
             if (np.abs(offsets - offset - slope * (rows.times - rows.times[0])) <= self._tolerance).all():
                 return np.arange(len(offsets)), np.zeros(len(offsets), bool)
         kept = np.flatnonzero(self._without_other_kinds()) if favoured else np.arange(len(events.times))
+        kept = np.setdiff1d(kept, ignored, assume_unique=True)
         paired, doubted = _best_pairs(rows, events.only(kept), self._step, slack, favoured)
         paired = np.where(paired == NONE, NONE, kept[paired])
         claims = np.bincount(paired[paired != NONE], minlength=len(events.times))
@@ -258,12 +269,16 @@ class Clocks:
 
     def _pairing(self, favoured: bool) -> tuple[np.ndarray, list[Line], np.ndarray]:
         """Return the fitted times, their lines and the rows in doubt."""
-        best, doubted = self._search(favoured, 0)
-        fitted = self._lines(best)[0]
+        best, doubted = self._search(favoured, 0, np.empty(0, int))
+        fitted, lines = self._lines(best)
+        # A few pairs between two jumps may be spurious triggers, and must not decide between two shifts of the rest.
+        if len(ignored := np.unique(best[(best != NONE) & ~doubted & np.isnan(fitted)] if lines else best[:0])):
+            best, doubted = self._search(favoured, 0, ignored)
+            fitted = self._lines(best)[0]
         # Where noisy times make pairs miss, evenly spaced trials could score best at a wrong shift by luck.
         near = _nearest(Stream(self._rows.codes, fitted), self._events, 1.5 * self._tolerance)
         if (missed := ((near != NONE) & (best == NONE)).sum()) > 1:
-            best, doubted = self._search(favoured, math.ceil(2 * math.sqrt(missed)))
+            best, doubted = self._search(favoured, math.ceil(2 * math.sqrt(missed)), ignored)
         return *self._lines(np.where(doubted, NONE, best)), doubted
 
     def fit(self) -> Fit:
@@ -287,7 +302,8 @@ class Clocks:
         lacking = trials & ~has_event & (expected >= 0) & (expected <= self._length)
         misfits, matched = max(min(lacking.sum(), stray.sum()), doubted[trials].sum()), has_event[trials].sum()
         if misfits > MOST_MISFITS * (matched + misfits) or 2 * matched < min(trials.sum(), len(events.times)):
-            raise MisfitError(int((trials & ~has_event).argmax()), ambiguous=doubted[trials].sum() >= misfits > 0)
+            first, share = int((trials & ~has_event).argmax()), has_event[trials].mean()
+            raise MisfitError(first, doubted[trials].sum() >= misfits > 0, share)
         same_clock = self._is_same(paired)
         fitted = rows.times.copy() if same_clock else fitted
         fitted[doubted | self._beside(stray, paired)] = np.nan

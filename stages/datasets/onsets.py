@@ -19,6 +19,7 @@ from stages.datasets.alignment import (
     Line,
     MisfitError,
     Stream,
+    TooManyError,
     numbered,
     spacing,
 )
@@ -149,7 +150,8 @@ class Onsets:
                 try:
                     found = placed(rows, clocks.fit())
                 except MisfitError as error:
-                    errors.append(MisfitError(int(rows[error.row]), error.ambiguous))
+                    error.row = int(rows[error.row])
+                    errors.append(error)
                     continue
                 if found.lines and not named:
                     self._require_no_rival(found, seconds, events)
@@ -169,7 +171,7 @@ class Onsets:
                 if 2 * others.sum() < self.trials.sum() or not clocks.fit():
                     continue
             except MisfitError as error:
-                if not error.ambiguous:
+                if not error.ambiguous and error.share < 0.6:
                     continue
             raise MisfitError(first, ambiguous=True)
 
@@ -188,6 +190,11 @@ class Onsets:
 
     def _refusal(self, role: str, error: MisfitError) -> CaiaError:
         name, events = self.recording.path.name, counted(self.recording.markers())
+        if isinstance(error, TooManyError):
+            return CaiaError(
+                f"The {len(self.table):,} rows of {self.table.path} differ from the events of {name} ({events}) in too "
+                "many places to align. Name the codes that mark a picture with --marker, or split the recording."
+            )
         if error.ambiguous:
             problem = (
                 f"which fits several events of {name} equally well, so the table is on another clock that cannot be "
