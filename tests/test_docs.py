@@ -84,7 +84,8 @@ def test_every_command_on_the_page_runs(reader, empty, page):
     shutil.copytree(project.root, empty.root, dirs_exist_ok=True)
     if lines[0].startswith("caia simulate"):  # such a page must need no earlier choice or training
         (empty.workspace / "choices.json").unlink()
-        shutil.rmtree(empty.workspace / "artifacts/epochs")
+        for origins in list(empty.workspace.glob("artifacts/epochs/*/origins")):
+            shutil.rmtree(origins)
     for line in lines:
         for placeholder, filled in keys.items():
             line = line.replace(placeholder, filled)

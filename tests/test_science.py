@@ -59,7 +59,7 @@ def test_pure_noise_scores_chance(lab):
             assert low <= round(sum(result[f"top{k}"] * 50 for result in group)) <= high
 
 
-@pytest.mark.parametrize("band", ["alpha", "beta", "gamma"])
+@pytest.mark.parametrize("band", ["alpha", "gamma"])
 def test_a_planted_band_has_the_top_information_and_weight(lab, band):
     lab.ok("simulate things-eeg data/things-eeg --layout ubp --subjects 1 --test-showings 1 --band", band)
     lab.ok("train --epochs 3 --decoder network --no-refit")

@@ -66,9 +66,7 @@ class _Matching:
     def __init__(self, recording: Recording, table: Table, settings: SourceSettings) -> None:
         self.settings, self.declared = settings, settings.dataset != "custom"
         table = table.with_roles(DESCRIBING)
-        marks = [
-            kind.startswith("BAD_") for kind in table.text("kind")
-        ]  # such a row may name the picture on the screen
+        marks = [kind.startswith("BAD_") for kind in table.text("kind")]  # it may name the picture on the screen
         self.table = table = table.emptied("image", marks) if any(marks) else table
         by_order = settings.marker or {"trial", "code"} & {*named_columns(settings.columns)}
         rate = (isinstance(recording, Cut) and recording.recorded_rate) or recording.rate
@@ -148,9 +146,8 @@ class _Matching:
                         if not (placed := onsets.at_events(anew)).lines:
                             self.evidence = anew
                             return placed
-                if not (
-                    self.declared and not named and isinstance(error, UnfitError) and onsets.are_responses(markers)
-                ):
+                may_be_responses = self.declared and not named and isinstance(error, UnfitError)
+                if not (may_be_responses and onsets.are_responses(markers)):
                     raise
         if not named:
             onsets.require_no_other_clock(one_for_each_place(self.recording.markers()))
@@ -166,10 +163,8 @@ class _Matching:
         expected = scale * logged + np.interp(logged, logged[known], (placed.seconds - scale * logged)[known])
         outside = (expected < 0) | (expected > recording.samples / recording.rate)
         self.reasons[onsets.trials & np.isnan(placed.seconds) & outside] = OUTSIDE
-        marked = self._marked_bad(expected)
-        bad = [
-            Stretch(round(start * recording.rate), round(stop * recording.rate), text) for start, stop, text in marked
-        ]
+        rate = recording.rate
+        bad = [Stretch(round(a * rate), round(b * rate), text) for a, b, text in self._marked_bad(expected)]
         self.recording = replace(recording, stretches=[*recording.stretches, *bad])
         places = np.rint(placed.seconds[known] * recording.rate).astype(int).tolist()
         return self._finished(zip(places, known.tolist(), strict=True), self._paired(placed), placed.lines)

@@ -13,6 +13,7 @@ from stages.errors import a_few
 
 SETTLING_SECONDS, SETTLING_SAMPLES = 0.005, 2
 NARROWEST_FIELD = 4  # bits
+AS_READ, LOW_BYTE = " as read/", " low byte/"  # in the names of other readings of a line's codes
 TYPED = re.compile(r"(stimulus|response|event|comment)/(.*)|([^/]+)/(\d+)")
 CUE = re.compile(r"(?<![a-z])(fix|fixation|cue|feedback)(?![a-z])")
 NO_PICTURE = re.compile(
@@ -67,9 +68,13 @@ def one_for_each_place(markers: Iterable[Marker]) -> list[Marker]:
     return sorted({marker.place: marker for marker in typed_first}.values())
 
 
+def tallied(markers: Iterable[Marker]) -> Counter[str]:
+    """Count the events of each code, without the other readings of a trigger line."""
+    return Counter(code for _, code in markers if AS_READ not in code and LOW_BYTE not in code)
+
+
 def counted(markers: Iterable[Marker]) -> str:
-    counts = Counter(marker.code for marker in markers)
-    return a_few((f"'{code}' x{count}" for code, count in counts.most_common()), 12) or "no events"
+    return a_few((f"'{code}' x{count}" for code, count in tallied(markers).most_common()), 12) or "no events"
 
 
 def _settled(line: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
@@ -122,10 +127,10 @@ def line_markers(lines: Mapping[str, np.ndarray], rate: float) -> list[Marker]:
         sent, kind = np.flatnonzero(codes), f"{name}/" * (len(active) > 1)
         markers += [Marker(at, f"{kind}{code}") for at, code in np.c_[starts[1:], codes][sent].tolist()]
         if (codes != values[1:])[sent].all():  # a table may give the codes with the line's constant bits
-            markers += [Marker(at, f"{name} as read/{value}") for at, value in np.c_[starts, values][sent + 1].tolist()]
+            markers += [Marker(at, f"{name}{AS_READ}{value}") for at, value in np.c_[starts, values][sent + 1].tolist()]
         low = np.flatnonzero(codes & 0xFF)
         if len(low) and np.ptp(codes[low] >> 8) == 0 < codes[low[0]] >> 8:  # or without a photodiode's, which each has
             markers += [
-                Marker(at, f"{name} low byte/{code}") for at, code in np.c_[starts[1:], codes & 0xFF][low].tolist()
+                Marker(at, f"{name}{LOW_BYTE}{code}") for at, code in np.c_[starts[1:], codes & 0xFF][low].tolist()
             ]
     return markers

@@ -1,6 +1,5 @@
 """Goes as far as preprocessing would with a few trials of each run, and notes each obstacle instead of stopping."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from stages.datasets.ledger import totals
 from stages.datasets.settings import followed
 from stages.datasets.simulate.mark import is_simulated
 from stages.datasets.trials import SPLITS, AbsentError, Continuous, Cut, Recording, Source, Trials
+from stages.datasets.triggers import tallied
 from stages.errors import CaiaError
 from stages.inspection.recognise import open_things_file, recognise, things_files
 from stages.inspection.settings import OPENED_SUBJECTS, InspectionSettings
@@ -36,7 +36,7 @@ def _noted(missing: list[str]) -> Iterator[None]:
 def _signal(recordings: Sequence[Recording]) -> dict[str, Any]:
     cut = [each for each in recordings if isinstance(each, Cut)]
     continuous = [each for each in recordings if isinstance(each, Continuous)]
-    events = Counter(marker.code for each in recordings for marker in each.markers())
+    events = tallied(marker for each in recordings for marker in each.markers())
     return {
         "release": ", ".join(sorted({each.release for each in recordings})),
         "recordings": [str(each.path) for each in recordings],
