@@ -64,8 +64,9 @@ def events_in(recording: Recording, settings: SourceSettings) -> tuple[Recording
         raise CaiaError(f"{recording.path} has no markers. Give the onsets of its pictures with --table.")
     if not settings.marker:
         return recording, one_for_each_place(markers)
-    key_at = dict(bearing(markers, settings.marker))
-    if unknown := set(map(code_key, settings.marker)) - {marker.code for marker in bearing(markers, settings.marker)}:
+    found = bearing(markers, settings.marker)
+    if unknown := set(map(code_key, settings.marker)) - {marker.code for marker in found}:
         raise CaiaError(f"{recording.path} has no marker '{min(unknown)}', but {counted(markers)}. Change --marker.")
+    key_at = dict(found)
     named = (each for each in markers if key_at.get(each.place) in (key := code_key(each.code), key.split("/")[-1]))
     return recording, one_for_each_place(named)

@@ -213,7 +213,9 @@ class Onsets:
         times = np.asarray(self.recording.seconds_at(np.array([marker.place for marker in evidence.markers])))
         codes, its_codes = numbered(evidence.codes, [marker.code for marker in evidence.markers])
         fits, errors = {}, []
-        for role in self.columns:
+        first, *others = self.columns.values()
+        are_one = all(np.allclose(first, each, 0, 1 / self.recording.rate, equal_nan=True) for each in others)
+        for role in list(self.columns)[: 1 if are_one else None]:
             try:
                 fits[role] = self._fit(role, codes, Stream(its_codes, times), evidence.named)
             except MisfitError as error:
