@@ -342,3 +342,17 @@ def test_the_pause_of_a_discontinuous_edf_moves_later_events_and_is_a_break(lab,
     dropped = Counter(reason for split in quality(made)["trials"].values() for reason in split["dropped"])
     assert "in a stretch marked bad" in dropped
     assert showings(made) == counts([trial for trial in EVEN if trial["onset"] != 20])
+
+
+def test_decode_aligns_its_table_in_the_same_way(exported):
+    path = exported.root / "data/custom/sub-01/day1_test_raw.fif"
+    notes = mne.io.read_raw(path, verbose="error").annotations
+    onsets, codes = notes.onset, notes.description
+    rows = [
+        {"onset": 1.0005 * onset + 71, "code": code, "image": f"{code[-2:]}.png"}
+        for onset, code in zip(onsets, codes, strict=True)
+    ]
+    write(exported.root / "log.csv", rows, "onset,code,image")
+    events = exported.json("decode caia-model", path, "--gallery gallery --table log.csv")["events"]
+    assert [event["onset"] for event in events] == pytest.approx(onsets, abs=0.002)
+    assert [event["marker"] for event in events] == [row["image"].strip() for row in rows]

@@ -141,6 +141,10 @@ def planted(tmp_path_factory):
     shutil.rmtree(project.root)
 
 
+def test_the_methods_account_for_every_row_and_trial(planted):
+    assert "Of 40 logged rows, 40 gave trials. Of 40 trials, 40 entered the averages." in planted[1].text("methods.txt")
+
+
 def test_removal_finds_the_planted_channel_and_window(planted):
     losses = planted[1].rows("removal")
     for kind, name in (("channel", f"'{TELLING}"), ("time", "108 to 132 ms")):
