@@ -11,12 +11,13 @@ from stages.report.alignment import embedding_figure, similarity_figure
 from stages.report.blocks import Block, LeftOut, Page, Section, Text, or_reason
 from stages.report.blurring import blur_figure
 from stages.report.filtering import band_figure, signal_figure
-from stages.report.methods import methods, settings_table
+from stages.report.methods import methods
 from stages.report.quality import quality_table, reliability_figure
 from stages.report.removal import DESCRIPTIVE, removal_figure
 from stages.report.retrieval import examples, gallery
 from stages.report.runs import Run, by_method
 from stages.report.scores import facts, score_blocks
+from stages.report.settings_table import settings_table
 from stages.report.sweep_table import Summary
 from stages.report.sweeps import sweep_facts, sweep_section
 from stages.report.training import training_figure

@@ -1,7 +1,6 @@
-"""A methods paragraph from the manifests, and every setting behind it."""
+"""A methods paragraph from the manifests."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from operator import itemgetter
 from typing import Any
 
@@ -9,7 +8,7 @@ from stages.datasets.channels import plain
 from stages.datasets.ledger import added, listed
 from stages.datasets.settings import RELEASES
 from stages.dsp.epoching import BASELINE_SECONDS
-from stages.errors import CaiaError, a_few
+from stages.errors import a_few
 from stages.evaluate.results import TOPK, mean_of
 from stages.features.backbones import CLIP_RN50, TIMM
 from stages.features.layers import COLOUR, FINAL
@@ -17,7 +16,7 @@ from stages.model.architecture import BLENDS, LINEAR
 from stages.model.wavelets import PAPER_BANDS, STATIC_FILTERS
 from stages.preprocess.artifact import read_whiteners
 from stages.preprocess.recorded import describes_recordings, read_described
-from stages.report.blocks import Passage, Table
+from stages.report.blocks import Passage
 from stages.report.references import Citations
 from stages.report.runs import Run, by_method
 from stages.report.wording import PAIRED, candidates, window
@@ -75,14 +74,6 @@ def _counted(count: int, noun: str) -> str:
 def _listed(items: Iterable[object]) -> str:
     *first, last = map(str, items)
     return f"{', '.join(first)} and {last}" if first else last
-
-
-def _made_from(run: Run) -> list[Artifact]:
-    """The artifacts whose settings shaped a model, in order."""
-    saliency = []
-    with suppress(CaiaError):
-        saliency.append(run.artifact("saliency"))
-    return [run.inputs["test"], *saliency, *filter(None, [run.inputs.get("features")]), run.model]
 
 
 def _summed(tallies: Iterable[Mapping[str, Any]], noun: str, kept: str) -> str:
@@ -398,7 +389,7 @@ def _scoring(runs: Sequence[Run], cite: Citations) -> Iterator[str]:
         yield f"{'Mean ' * several}{', and '.join(figures)}.".capitalize()
         yield f"Two-way accuracy was {mean['way2']:.1%}, which is {mean['verdict']} (p = {mean['p']:.2g})."
     versions: dict[str, set[str]] = {}
-    for artifact in (artifact for run in runs for artifact in _made_from(run)):
+    for artifact in (artifact for run in runs for artifact in run.made_from):
         for library, version in artifact.manifest.libraries.items():
             versions.setdefault(library, set()).add(version)
     used = (f"{name} {' and '.join(sorted(versions[name]))}" for name in sorted(versions))
@@ -412,16 +403,3 @@ def methods(runs: Sequence[Run]) -> Passage:
         for alike in by_method(runs)
     ]
     return Passage("methods", paragraphs, sorted(cite.entries))
-
-
-def settings_table(runs: Sequence[Run]) -> Table:
-    rows: dict[tuple[str, str], dict[str, str]] = {}
-    for run, *others in by_method(runs):
-        for manifest in (artifact.manifest for artifact in _made_from(run)):
-            for name, value in manifest.settings.items():
-                value = run.result["protocol"] if name == "protocol" else value  # the setting alone earns no name
-                text = " ".join(map(str, value)) if isinstance(value, list) else "" if value is None else str(value)
-                row = rows.setdefault((manifest.stage, name), {"stage": manifest.stage, "setting": name})
-                row[run.name + f" and {len(others)} alike" * bool(others)] = text
-    given = [row for row in rows.values() if any(list(row.values())[2:])]
-    return Table("settings", "Every setting", given, "From the manifests. Unset ones are left out.", folded=True)

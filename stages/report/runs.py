@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from stages.errors import CaiaError
 from stages.evaluate.results import Scored, kind_of
 from stages.preprocess.artifact import read_labels
 from stages.report.wording import kinds_of_data, marked
@@ -47,6 +49,14 @@ class Run:
     @property
     def settings(self) -> Mapping[str, Any]:
         return self.model.manifest.settings
+
+    @property
+    def made_from(self) -> list[Artifact]:
+        """The artifacts whose settings shaped the model, in order."""
+        saliency = []
+        with suppress(CaiaError):
+            saliency.append(self.artifact("saliency"))
+        return [self.inputs["test"], *saliency, *filter(None, [self.inputs.get("features")]), self.model]
 
     def pictures(self, stage: str, array: str, queries: Sequence[int]) -> np.ndarray:
         """The rows for these test pictures, from an artifact that has a row for each picture."""
