@@ -7,6 +7,7 @@ from functools import partial
 
 from stages.datasets.trials import AbsentError
 from stages.errors import CaiaError, a_few
+from stages.pipeline.afterwards import inputs_of
 from stages.pipeline.choices import Choices
 from stages.pipeline.origins import picture_files_of
 from stages.workspace.artifact import Artifact, Step
@@ -58,19 +59,17 @@ def copies_of_model(workspace: Workspace, model: Artifact) -> Pairs:
     """Return the copies among a stored model's pictures."""
     digest_of = workspace.manifest(workspace.locate(model.manifest.inputs["pictures"])).sources
 
-    def inputs() -> dict[str, Artifact]:
-        return {name: workspace.get(key) for name, key in model.manifest.inputs.items()}
+    def files(digests: list[str]) -> Mapping[str, str]:
+        return picture_files_of(workspace, Choices(workspace), inputs_of(workspace, model), digests)
 
     def among(digests: list[str]) -> Pairs:
-        return copies_among(
-            workspace, digests, lambda: picture_files_of(workspace, Choices(workspace), inputs(), digests)
-        )
+        return copies_among(workspace, digests, partial(files, digests))
 
     with suppress(CaiaError):
         return among(list(digest_of.values()))
     from stages.audit.overlap import Overlap  # the files of other subjects' pictures were not looked for
 
-    return among([digest_of[image] for image in Overlap(model, inputs()).images])
+    return among([digest_of[image] for image in Overlap(model, inputs_of(workspace, model)).images])
 
 
 def refuse_learned_copies(workspace: Workspace, model: Artifact) -> bool:
@@ -82,7 +81,7 @@ def refuse_learned_copies(workspace: Workspace, model: Artifact) -> bool:
     if pairs:
         from stages.audit.overlap import Overlap
 
-        overlap = Overlap(model, {name: workspace.get(key) for name, key in model.manifest.inputs.items()})
+        overlap = Overlap(model, inputs_of(workspace, model))
         if learned := overlap.learned(overlap.copies(pairs)):
             raise CaiaError(
                 f"The model of {model.info['subject']} ({model.key}) learned from copies of its test pictures, which "
