@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from stages.datasets.alignment import MOST_MISFITS, NONE, Line
+from stages.datasets.alignment import MOST_MISFITS, NONE, Fit, Line
 from stages.datasets.breaks import is_stretch
 from stages.datasets.evidence import Evidence, evidence_for, require_same_codes
 from stages.datasets.fillers import fillers
 from stages.datasets.ledger import tally
 from stages.datasets.named import Run
-from stages.datasets.onsets import AmbiguousError, Onsets, Placed, UnfitError, seconds_in, timed_columns, unit_of
+from stages.datasets.onsets import AmbiguousError, Onsets, UnfitError, seconds_in, timed_columns, unit_of
 from stages.datasets.ordering import Order, Pairs, is_legend, is_lookup
 from stages.datasets.settings import SourceSettings
 from stages.datasets.tables import Table, header_key, named_columns
@@ -111,7 +111,7 @@ class _Matching:
         trials, unit, asked = self.reasons == "", self.settings.onset_unit, bool(self.settings.marker)
         return Onsets(self.recording, self.table, self.onsets, trials, unit, self.declared, asked)
 
-    def _paired(self, placed: Placed) -> Pairs:
+    def _paired(self, placed: Fit) -> Pairs:
         rows = np.flatnonzero(placed.events != NONE).tolist()
         return self._checked([(self.evidence.markers[placed.events[row]].place, row) for row in rows], MOST_MISFITS)
 
@@ -134,7 +134,7 @@ class _Matching:
         pairs = self._paired(self._timed().at_events(self.evidence))
         return self._finished(pairs, pairs)
 
-    def _placed(self, onsets: Onsets) -> Placed:
+    def _placed(self, onsets: Onsets) -> Fit:
         markers, codes, named = self.evidence
         if markers and (named or onsets.mark_pictures(markers)):
             try:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +15,6 @@ from stages.datasets.alignment import (
     TOLERANCE,
     Clocks,
     Fit,
-    Line,
     MisfitError,
     Stream,
     TooManyError,
@@ -41,12 +39,6 @@ class UnfitError(CaiaError):
 
 class AmbiguousError(CaiaError):
     """The onsets fit the events in several ways."""
-
-
-class Placed(NamedTuple):
-    seconds: np.ndarray  # of each row in the recording, or NaN
-    events: np.ndarray  # of each row, among the markers, or NONE
-    lines: Sequence[Line] = ()
 
 
 def unit_of(table: Table, role: str, chosen: str | None) -> str:
@@ -87,6 +79,15 @@ class Onsets:
     unit: str | None
     declared: bool
     asked: bool  # whether --marker names the events
+
+    @property
+    def _logged(self) -> np.ndarray:
+        """The seconds in the first column of times."""
+        return next(iter(self.columns.values()))
+
+    @property
+    def _pace(self) -> float:
+        return spacing(np.sort(self._logged[self.trials]))
 
     def _origins(self, role: str) -> list[np.ndarray]:
         """Return the column in seconds of signal, for each point that it may count from."""
@@ -131,13 +132,13 @@ class Onsets:
                 log = Stream(codes[rows], times).only(used)
                 yield rows[used], Clocks(log, trials[used], events, 1 / recording.rate, length, self.declared)
 
-    def _fit(self, role: str, codes: np.ndarray, events: Stream, named: bool) -> Placed | None:
+    def _fit(self, role: str, codes: np.ndarray, events: Stream, named: bool) -> Fit | None:
         """Return None if the rows have no order."""
 
-        def placed(rows: np.ndarray, fit: Fit) -> Placed:
+        def placed(rows: np.ndarray, fit: Fit) -> Fit:
             seconds, paired = np.full(len(codes), np.nan), np.full(len(codes), NONE)
             seconds[rows], paired[rows] = fit.seconds, fit.events
-            return Placed(seconds, paired, fit.lines)
+            return Fit(paired, seconds, fit.lines)
 
         rescaled = list(self._rescaled(role, events))
         for seconds in [*rescaled, *self._origins(role)[1:]]:
@@ -162,20 +163,21 @@ class Onsets:
             raise errors[0]
         return None
 
-    def _require_no_rival(self, placed: Placed, seconds: np.ndarray, events: Stream) -> None:
+    def _require_no_rival(self, placed: Fit, seconds: np.ndarray, events: Stream) -> None:
         """A fixation or a picture's end keeps time with the pictures as well as their own trigger does."""
         first, others = int((self.trials & (placed.events != NONE)).argmax()), np.ones(len(events.times), bool)
         others[placed.events[placed.events != NONE]] = False
+        if 2 * others.sum() < self.trials.sum():
+            return
         for _, clocks in self._clocks(seconds, np.full(len(seconds), ANY), events.only(others)):
             try:
-                if 2 * others.sum() < self.trials.sum() or not clocks.fit():
-                    continue
+                clocks.fit()
             except MisfitError as error:
                 if not error.ambiguous and error.share < 0.6:
                     continue
             raise MisfitError(first, ambiguous=True)
 
-    def _require_no_lead(self, role: str, placed: Placed, seconds: np.ndarray) -> None:
+    def _require_no_lead(self, role: str, placed: Fit, seconds: np.ndarray) -> None:
         """Events at a fixed distance within each trial may be cues, and the onsets right as they are."""
         offset, drift, length = placed.lines[0]
         steady = len(placed.lines) == 1 and abs(drift) * length < SAME_CLOCK
@@ -208,7 +210,7 @@ class Onsets:
         )
         return UnfitError(str(self.table.refuse(error.row, role, " ".join([problem, *self.recording.cautions]))))
 
-    def at_events(self, evidence: Evidence) -> Placed:
+    def at_events(self, evidence: Evidence) -> Fit:
         """Fit each column of times to the events. Those that fit must agree."""
         times = np.asarray(self.recording.seconds_at(np.array([marker.place for marker in evidence.markers])))
         codes, its_codes = numbered(evidence.codes, [marker.code for marker in evidence.markers])
@@ -250,26 +252,25 @@ class Onsets:
 
     def _apart(self, rows: np.ndarray, markers: Sequence[Marker]) -> np.ndarray:
         """Return the seconds from the latest of these rows to each event."""
-        onsets = np.sort(next(iter(self.columns.values()))[rows])
+        onsets = np.sort(self._logged[rows])
         times = np.array([marker.place for marker in markers]) / self.recording.rate
         return times - np.r_[-np.inf, onsets][np.searchsorted(onsets, times + SAME_CLOCK)]
 
     def mark_pictures(self, markers: Sequence[Marker]) -> bool:
         """Tell whether events of unknown codes must be taken for the pictures' own."""
-        onsets = next(iter(self.columns.values()))
         pace = spacing(np.array([marker.place for marker in markers]) / self.recording.rate)
-        at_pace = len(markers) >= FEWEST_EVENTS and 0.5 < pace / spacing(np.sort(onsets[self.trials])) < 2
+        at_pace = len(markers) >= FEWEST_EVENTS and 0.5 < pace / self._pace < 2
         if 2 * len(markers) < self.trials.sum() and not at_pace:
             return False
-        others = ~self.trials & np.isfinite(onsets)  # such as cues and responses, which the events may be
+        others = ~self.trials & np.isfinite(self._logged)  # such as cues and responses, which the events may be
         met = (self._apart(self.trials, markers) < DISPLAY_DELAY).mean()
         return bool(met > 0.2 or (self._apart(others, markers) < SAME_CLOCK).mean() < 0.8)
 
     def are_responses(self, markers: Sequence[Marker]) -> bool:
         """Reaction times vary, but less than a trial's length, and do not wander as the times of another run would."""
         lags = self._apart(self.trials, markers)
-        lags, pace = lags[lags < SLOWEST_RESPONSE], spacing(np.sort(next(iter(self.columns.values()))[self.trials]))
-        return len(lags) > 0.9 * len(markers) and TOLERANCE < lags.std() < min(np.diff(lags).std(), pace / 5)
+        lags = lags[lags < SLOWEST_RESPONSE]
+        return len(lags) > 0.9 * len(markers) and TOLERANCE < lags.std() < min(np.diff(lags).std(), self._pace / 5)
 
     def _on_another_clock(self, row: int, markers: Sequence[Marker], advice: str) -> CaiaError:
         problem = f"on another clock than the events of {self.recording.path.name} ({counted(markers)}). {advice}"
@@ -279,7 +280,7 @@ class Onsets:
         """Refuse onsets that these events contradict, although none is known to mark a picture."""
         codes = np.array([code_key(code) for code in self.table.text("code")])
         listed = bearing(markers, set(codes[~self.trials].tolist()) - set(codes[self.trials].tolist()))
-        rows = np.isin(codes, [marker.code for marker in listed]) & np.isfinite(next(iter(self.columns.values())))
+        rows = np.isin(codes, [marker.code for marker in listed]) & np.isfinite(self._logged)
         if rows.sum() > 2 and (self._apart(rows, listed) < DISPLAY_DELAY).sum() < min(rows.sum(), len(listed)) / 2:
             raise self._on_another_clock(int(rows.argmax()), listed, "Move the onsets to the recording's clock.")
         placed = None
@@ -297,7 +298,7 @@ class Onsets:
                 )
                 raise self._on_another_clock(row, markers, advice)
 
-    def as_they_are(self) -> Placed:
+    def as_they_are(self) -> Fit:
         """Take the onsets from the table alone, where no event marks the pictures."""
         recording, role = self.recording, next(iter(self.columns))
         assert isinstance(recording, Continuous)
@@ -325,7 +326,7 @@ class Onsets:
             )
         return self._unmarked(possible[0], inside(possible[0]))
 
-    def _unmarked(self, seconds: np.ndarray, inside: np.ndarray) -> Placed:
+    def _unmarked(self, seconds: np.ndarray, inside: np.ndarray) -> Fit:
         if inside.mean() < 0.5:
             assert isinstance(self.recording, Continuous)
             raise self.table.refuse(
@@ -337,4 +338,4 @@ class Onsets:
             )
         if len(np.unique(seconds[self.trials])) < self.trials.sum():
             raise self._shared_onset()
-        return Placed(seconds, np.full(len(seconds), NONE))
+        return Fit(np.full(len(seconds), NONE), seconds)
